@@ -5,11 +5,11 @@ import threading
 from collections import deque
 from collections.abc import Callable
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from queue import SimpleQueue
 
-from tenterhook._backoff import delay_after, delay_asked
+from tenterhook._backoff import Fate, delay_after, delay_asked, fate_after
 from tenterhook._before_storage import BeforeStorage
 from tenterhook._client.ledger import Ledger
 from tenterhook._events import Header
@@ -35,10 +35,10 @@ class _Queued:
 
 
 class _Lane:
-    def __init__(self, hook: Hook, ledger: Ledger, failures: FailureLog, attempts: int) -> None:
+    def __init__(self, hook: Hook, ledger: Ledger, failures: FailureLog) -> None:
         self.hook = hook
-        self.invoker = Invoker(hook, hook.concurrency, on_free=self._start_next)
-        self._ledger, self._failures, self._attempts = ledger, failures, attempts
+        self._invoker = Invoker(hook, hook.concurrency, on_free=self._start_next)
+        self._ledger, self._failures = ledger, failures
         self._loop = asyncio.get_running_loop()
         self._waiting: deque[tuple[_Queued, int]] = deque()
         self._is_closed = False
@@ -49,10 +49,10 @@ class _Lane:
 
     def close(self) -> None:
         self._is_closed = True
-        self.invoker.close()
+        self._invoker.close()
 
     def _start_next(self) -> None:
-        while self._waiting and self.invoker.busy < self.invoker.slots and not self._is_closed:
+        while self._waiting and self._invoker.busy < self._invoker.slots and not self._is_closed:
             self._start(*self._waiting.popleft())
 
     def _start(self, event: _Queued, attempt: int) -> None:
@@ -64,7 +64,7 @@ class _Lane:
             return self._fail(event, attempt, error)
         given = hook.point.event(event.header, payload, attempt)
         given._trace = event.trace or {}
-        run = self.invoker.start(given, hook.timeout or ASYNC_TIMEOUT_S)
+        run = self._invoker.start(given, hook.timeout or ASYNC_TIMEOUT_S)
         if run.finished:
             return self._conclude(event, attempt, run)
         run.on_finish = partial(self._conclude, event, attempt)
@@ -80,14 +80,15 @@ class _Lane:
 
     def _fail(self, event: _Queued, attempt: int, error: BaseException | None) -> None:
         self._failures.write(event.header, error)
-        if self.hook.shadow:
-            self._finish(event)
-        elif attempt < self._attempts:
-            delay_s = max(delay_after(attempt, self.hook.backoff), delay_asked(error))
-            self._loop.call_later(delay_s, self.add, event, attempt + 1)
-        else:
-            self._ledger.drop("hook_failed", f"hook {self.hook.name} has used all of its attempts")
-            self._finish(event)
+        match fate_after(attempt, self.hook, error):
+            case Fate.FINISHED:
+                self._finish(event)
+            case Fate.RETRIED:
+                delay_s = max(delay_after(attempt, self.hook.backoff), delay_asked(error))
+                self._loop.call_later(delay_s, self.add, event, attempt + 1)
+            case Fate.GIVEN_UP:
+                self._ledger.drop("hook_failed", f"hook {self.hook.name} has failed for good, on attempt {attempt}")
+                self._finish(event)
 
     def _finish(self, event: _Queued) -> None:
         event.hooks_owed -= 1
@@ -104,7 +105,7 @@ class LocalQueue:
         self._ledger = ledger
         self._before_storage = BeforeStorage(hooks, failure_log=failure_log)
         self._lanes = [
-            _Lane(hook, ledger, failure_log(hook.name), hook.attempts if retries else 1)
+            _Lane(hook if retries else replace(hook, attempts=1), ledger, failure_log(hook.name))
             for hook in hooks._of_kind(blocking=False)
         ]
         self._loop = asyncio.get_running_loop()

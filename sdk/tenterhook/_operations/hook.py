@@ -1,6 +1,5 @@
 """One registered guard or observer, checked once."""
 
-import dis
 import inspect
 import sys
 from collections.abc import Callable
@@ -10,6 +9,7 @@ from typing import Any
 from tenterhook._failures import FailureLog
 from tenterhook._hook import check_takes_one
 from tenterhook._operations.call import GUARDABLE, Call, Operation
+from tenterhook._suspension import never_awaits
 from tenterhook.errors import ConfigError
 
 MAX_REVISION_BYTES = 128
@@ -66,8 +66,16 @@ def build_operation_hook(operation: Operation, function: Callable[[Call], Any], 
     if not is_guard and not yields:
         raise ConfigError(f"observer {name!r} must yield once, where the operation runs: result = yield")
     check_takes_one(function, name, "the call")
-    never_awaits, is_plain = _never_awaits(function), inspect.isgeneratorfunction(function)
-    return OperationHook(operation, function, is_guard, name, _caller(), never_awaits, FailureLog(name), is_plain)
+    return OperationHook(
+        operation,
+        function,
+        is_guard,
+        name,
+        place=_caller(),
+        never_awaits=never_awaits(function),
+        failures=FailureLog(name),
+        is_plain_generator=inspect.isgeneratorfunction(function),
+    )
 
 
 def _caller() -> str:
@@ -75,12 +83,3 @@ def _caller() -> str:
     while frame.f_back and str(frame.f_globals.get("__name__")).startswith("tenterhook._"):
         frame = frame.f_back
     return f"{frame.f_code.co_filename}:{frame.f_lineno}"
-
-
-def _never_awaits(function: Callable[..., Any]) -> bool:
-    code = getattr(function, "__code__", None)
-    return (
-        code is not None
-        and bool(code.co_flags & (inspect.CO_COROUTINE | inspect.CO_ASYNC_GENERATOR))
-        and all(each.opname != "SEND" for each in dis.get_instructions(code))
-    )
