@@ -156,13 +156,15 @@ def test_a_worker_rides_out_restarts_of_redis_without_running_anything_twice(fle
     assert steps(fleet, "began") == Counter(range(501))
 
 
-def test_hundreds_of_redis_errors_leak_no_slot(fleet, send):
+@pytest.mark.parametrize(("refused", "errors"), [("zscore", 100), ("expire", 20)], ids=["locking", "running"])
+def test_redis_errors_in_a_job_leak_no_slot(fleet, send, refused, errors):
     redis = fleet.own_redis()
     send(*["quick"] * 10)
-    redis.client.execute_command("ACL SETUSER default -watch")
+    redis.client.execute_command(f"ACL SETUSER default -{refused}")
     fleet.worker("--lease-ms", "200")
-    until(lambda: redis.client.info("errorstats").get("errorstat_NOPERM", {}).get("count", 0) > 150)
-    redis.client.execute_command("ACL SETUSER default +watch")
+    until(lambda: redis.client.info("stats")["total_error_replies"] > errors)
+    assert not steps(fleet, "ended")
+    redis.client.execute_command(f"ACL SETUSER default +{refused}")
     assert_clean(fleet)
     assert len(steps(fleet, "ended")) == 10
 

@@ -10,6 +10,7 @@ import pytest
 
 from tenterhook import Hooks
 from tenterhook._backoff import delay_after
+from tenterhook_workers.consumer import Consumer, Terms
 from tests.support.queue import envelope
 from tests.support.waiting import eventually, until
 
@@ -252,6 +253,17 @@ async def test_one_batch_of_slow_pairs_is_shared_among_workers(queue):
         queue.work(hooks)
     await queue.is_clean()
     assert (len(by_worker), by_worker.total()) == (3, 24)
+
+
+async def test_a_job_is_locked_by_one_worker_and_only_while_it_is_queued(queue, fleet):
+    await queue.put(300)
+    jobs = [job.decode() for job in fleet.redis.client.zrange(fleet.key("jobs"), 0, -1)]
+    first, second = (Consumer(queue.store, Terms(), []) for _ in range(2))
+    assert await first.lock(["gone", *jobs]) == 1
+    assert await second.lock(jobs) == 1
+    assert await first.take(1, jobs[0])
+    assert await second.lock(jobs[:2]) is None
+    assert 0 < fleet.redis.client.pttl(f"arq:in-progress:{jobs[1]}") <= Terms().lease_ms
 
 
 async def test_running_jobs_do_not_hide_the_next_from_arq(queue):

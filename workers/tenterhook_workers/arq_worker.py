@@ -15,11 +15,13 @@ from tenterhook_workers.store import RedisUnavailable
 # One batch can be on its way from Redis while the one before it runs.
 _OPENING_AT_ONCE = 2
 _WINDOW = 16
+# When other workers have locked every job in the window, those behind it come into view this soon.
+_ALL_LOCKED_S = 0.02
 _NO_TIMEOUT_S = 10 * 365 * 86400
 
 
 class ArqWorker(arq.worker.Worker):
-    """arq finds, locks and runs a job. The job only points at a batch; our lease says who owns that."""
+    """arq finds and runs a job. The job only points at a batch; our lease says who owns that."""
 
     def __init__(self, consumer: Consumer, dispatcher: Dispatcher) -> None:
         store = consumer.store
@@ -34,13 +36,11 @@ class ArqWorker(arq.worker.Worker):
             job_deserializer=_job_for,
             log_results=False,
         )
-        # arq's lock has to last only until the batch is taken.
-        self.in_progress_timeout_s = consumer.terms.lease_s / 2
         self.news = asyncio.Event()
         """Set it when there may be a job."""
         self._consumer = consumer
         self._dispatcher = dispatcher
-        self._opening: dict[str, asyncio.Timeout] = {}
+        self._opening: dict[str, asyncio.Timeout | None] = {}
         logging.getLogger("arq").setLevel(logging.ERROR)
 
     async def main(self) -> None:
@@ -50,22 +50,24 @@ class ArqWorker(arq.worker.Worker):
             self.news.clear()
             # Whoever sweeps reports the trouble, and sets `news` again.
             with suppress(RedisUnavailable):
-                async with self._consumer.store.operation():
+                async with self._consumer.store.operation() as self._poll_deadline:
                     await self._poll_iteration()
 
     async def start_jobs(self, job_ids: list[bytes]) -> None:
-        for job_id in job_ids:
-            if not self._has_room():
-                self.news.set()
-                return
-            name = job_id.decode()
-            if name in self.tasks:
-                continue
-            # arq leaks a slot on each Redis error, so it gets a fresh one each time.
-            self.job_counter, self.sem = 0, asyncio.BoundedSemaphore()
-            await super().start_jobs([job_id])
+        """Each as there is room. arq's own takes four round trips to lock one, and leaks a slot on a Redis error."""
+        self._poll_deadline.reschedule(None)
+        found = [job for job in map(bytes.decode, job_ids) if job not in self.tasks]
+        recheck_s = _ALL_LOCKED_S
+        while found:
+            await self._dispatcher.until(self._has_room)
+            if (position := await self._consumer.lock(found)) is None:
+                break
+            job, *found = found[position:]
+            self._opening[job] = None
+            self.tasks[job] = self.loop.create_task(self.run_job(job, 0))
+            recheck_s = 0
         if len(job_ids) == _WINDOW:
-            self.loop.call_later(0.02, self.news.set)
+            self.loop.call_later(recheck_s, self.news.set)
 
     async def run_job(self, job_id: str, score: int) -> None:
         try:
@@ -82,9 +84,6 @@ class ArqWorker(arq.worker.Worker):
     async def heart_beat(self) -> None:
         """The sweep is our heartbeat."""
 
-    def _release_sem_dec_counter_on_complete(self) -> None:
-        """See `start_jobs`."""
-
     def _has_room(self) -> bool:
         return len(self._opening) < _OPENING_AT_ONCE and self._dispatcher.has_room
 
@@ -94,9 +93,9 @@ class ArqWorker(arq.worker.Worker):
 
     async def _run_batch(self, ctx: dict[Any, Any], *batch_id: Any, **_: Any) -> None:
         job_id = ctx["job_id"]
-        if self._opening[job_id].expired():
+        if not (deadline := self._opening.get(job_id)) or deadline.expired():
             return
-        self._opening[job_id].reschedule(None)
+        deadline.reschedule(None)
         try:
             taken = await self._consumer.take(batch_id[0], job_id)
         except RedisUnavailable:

@@ -1,4 +1,4 @@
-"""A worker's end of the queue: take, settle and sweep."""
+"""A worker's end of the queue: lock, take, settle and sweep."""
 
 import json
 import os
@@ -39,6 +39,11 @@ class Consumer:
         """The next sweep tells the fleet."""
         former, self._identity = self._identity, _identity(hooks)
         self._former = (self._former | {former}) - {self._identity}
+
+    async def lock(self, jobs: Sequence[str]) -> int | None:
+        """The position of the first that is free. Its lock has to last only until its batch is taken."""
+        position: int | None = await self.store.run("lock", self.terms.lease_ms // 2, *jobs)
+        return position
 
     async def take(self, batch_id: int, job_id: str) -> Taken | None:
         token = secrets.token_hex(8)
