@@ -2,7 +2,6 @@
 
 import asyncio
 import contextvars
-import dis
 import inspect
 import threading
 from collections.abc import Awaitable, Callable
@@ -15,6 +14,7 @@ from typing import Any
 from tenterhook import _tracing
 from tenterhook._events import Event
 from tenterhook._hook import Hook
+from tenterhook._suspension import never_awaits
 from tenterhook.errors import PayloadError
 
 _UNRUN = (CoroutineType, GeneratorType, AsyncGeneratorType)
@@ -68,7 +68,7 @@ class Invoker:
         self._on_free = on_free
         self._function = _tracing.traced(hook, is_async=is_async(hook.function)) if _tracing.is_on() else hook.function
         self._loop = asyncio.get_running_loop()
-        self._inline = _never_suspends(self._function)
+        self._inline = never_awaits(self._function)
         self._threaded = not is_async(hook.function)
         self._waiting: dict[Run, None] = {}
         self._tasks: set[asyncio.Task[None]] = set()
@@ -211,13 +211,3 @@ def _fail_if_unrun(run: Run) -> None:
         run.error = PayloadError(
             f"the hook returned a {type(value).__name__} that never ran: await it, or loop over it"
         )
-
-
-def _never_suspends(function: Callable[..., Any]) -> bool:
-    """An `async def` with no `await` in it needs no task and no timer, which cost more than most hooks."""
-    code = getattr(function, "__code__", None)
-    return (
-        code is not None
-        and bool(code.co_flags & inspect.CO_COROUTINE)
-        and all(each.opname != "YIELD_VALUE" for each in dis.get_instructions(code))
-    )

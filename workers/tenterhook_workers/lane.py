@@ -5,12 +5,11 @@ from collections import deque
 from collections.abc import Callable, Iterable
 from time import monotonic
 
-from tenterhook._backoff import delay_after, delay_asked
+from tenterhook._backoff import Fate, delay_after, delay_asked, fate_after
 from tenterhook._blocking import Record
 from tenterhook._failures import FailureLog, frames
 from tenterhook._hook import ASYNC_TIMEOUT_S, Hook
 from tenterhook._invoke import Invoker, Run
-from tenterhook._payload import UnreadablePayload
 from tenterhook._wire.encodings import payload_from
 from tenterhook.errors import PayloadError
 from tenterhook_workers.batch import MAX_EVENTS, Batch
@@ -161,12 +160,13 @@ class Lane:
         self._failures_in_a_row += 1
         self._record(hook, "timeout" if error is None else "error", elapsed_s)
         self._failures.write(entry.header(), error)
-        if hook.shadow:
-            batch.succeed(index, hook.name)
-        elif attempt < hook.attempts and not isinstance(error, UnreadablePayload):
-            batch.retry(index, hook.name, delay_after(attempt, hook.backoff), delay_asked(error))
-        else:
-            batch.bury(index, hook.name, _failure(error))
+        match fate_after(attempt, hook, error):
+            case Fate.FINISHED:
+                batch.succeed(index, hook.name)
+            case Fate.RETRIED:
+                batch.retry(index, hook.name, delay_after(attempt, hook.backoff), delay_asked(error))
+            case Fate.GIVEN_UP:
+                batch.bury(index, hook.name, _failure(error))
 
     def _review(self) -> None:
         self._review_is_due = False
