@@ -16,6 +16,9 @@ from tenterhook._wire import documents, fitting
 from tenterhook._wire.encodings import MSGPACK, payload_from
 from tenterhook.errors import HookFailed, PayloadError
 
+INLINE_BYTES = 8192
+"""A larger event is rewritten off the event loop, which blocking calls share."""
+
 
 class BeforeStorage:
     def __init__(

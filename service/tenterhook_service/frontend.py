@@ -1,17 +1,15 @@
 """What a front end does with an event, whichever wire it came by: run its hooks, or queue it."""
 
 import asyncio
-from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
-from time import monotonic
 from typing import Any
 
 from grpc import StatusCode
 from prometheus_client import CollectorRegistry, Gauge
 
 from tenterhook import Hooks, _tracing
-from tenterhook._before_storage import BeforeStorage
+from tenterhook._before_storage import INLINE_BYTES, BeforeStorage
 from tenterhook._blocking import Chain, Verdict
 from tenterhook._events import Header
 from tenterhook._failures import log
@@ -34,8 +32,6 @@ from tenterhook_workers.publisher import Publisher, describe_hooks
 from tenterhook_workers.store import Store
 
 _CLOSE_S = 1.0
-_INLINE_BYTES = 8192
-_SLICE_S = 0.002
 
 
 class FrontEnd:
@@ -50,27 +46,22 @@ class FrontEnd:
         self._hook_metrics = hook_metrics = HookMetrics(registry, ())
         self.publisher = Publisher(store, hook_metrics, self._describe, self._activity)
         self._chain = Chain(
-            hooks,
-            budget_s=self._budget_s,
-            breaker=self.breaker,
-            record=hook_metrics.record,
-            on_denial=self._report,
+            Hooks(), budget_s=self._budget_s, breaker=self.breaker, record=hook_metrics.record, on_denial=self._report
         )
         breakers = Gauge("tenterhook_open_breakers", "Hooks disabled for a session.", registry=registry)
         breakers.set_function(self.breaker.count_open)
-        self._slice_ends = 0.0
         self._rewriters = ThreadPoolExecutor(2, "before storage")
         self.adopt(hooks)
 
     def adopt(self, hooks: Hooks) -> None:
         """All at once: it never yields to a call."""
-        blocking = hooks._of_kind(blocking=True)
-        self._hook_metrics.track([*blocking, *hooks._before_storage()])
+        run_here = [*hooks._of_kind(blocking=True), *hooks._before_storage()]
+        self._hook_metrics.track(run_here)
         self._chain.adopt(hooks)
         self._before_storage = BeforeStorage(hooks, self._hook_metrics.record)
         self.enforcing = hooks._enforcing
         self._hooks_at = {point: hooks._at(point) for point in POINTS}
-        self._described = describe_hooks([*blocking, *hooks._before_storage()], self._budget_s)
+        self._described = describe_hooks(run_here, self._budget_s)
         self._revision = hooks._policy_revision or ""
 
     def retire(self, hooks: list[Hook]) -> None:
@@ -87,14 +78,10 @@ class FrontEnd:
         return self._addressed(header, encoding, payload)
 
     async def _rewritten(self, header: Header, encoding: str, payload: bytes) -> tuple[str, bytes]:
-        """Blocking calls share the loop, so neither a large event nor a long run of small ones may hold it."""
         rewrite = partial(self._before_storage.apply, header, encoding, payload)
         try:
-            if len(payload) > _INLINE_BYTES:
+            if len(payload) > INLINE_BYTES:
                 return await asyncio.get_running_loop().run_in_executor(self._rewriters, rewrite)
-            if monotonic() > self._slice_ends:
-                await asyncio.sleep(0)
-                self._slice_ends = monotonic() + _SLICE_S
             return rewrite()
         except HookFailed as failure:
             raise Refused(StatusCode.FAILED_PRECONDITION, f"{failure}, so the event was not stored") from None
@@ -105,9 +92,6 @@ class FrontEnd:
         hooks = self._hooks_at[header.point]
         owed = [hook.name for hook in hooks if hook.covers(header)] if hooks else None
         return Envelope(header.id, *header[2:], owed, _tracing.current(), encoding, payload)
-
-    def enqueue(self, envelopes: Sequence[Envelope]) -> asyncio.Future[None]:
-        return self.producer.put(envelopes)
 
     async def close(self) -> None:
         self._chain.close()

@@ -37,7 +37,7 @@ def handlers(front_end: FrontEnd, methods: Methods) -> "dict[str, grpc.RpcMethod
     async def fire_hook_async(data: bytes, rpc: Rpc) -> bytes:
         header, payload = admit(data, rpc, blocking=False)[:2]
         with rpc.span("queue", header):
-            await front_end.enqueue([await front_end.envelope(header, STRUCT, payload)])
+            await front_end.producer.put([await front_end.envelope(header, STRUCT, payload)])
         return b""
 
     return {

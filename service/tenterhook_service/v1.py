@@ -14,9 +14,12 @@ from tenterhook._wire.status import Refused, Status
 from tenterhook_service.auth import authorize
 from tenterhook_service.frontend import FrontEnd
 from tenterhook_service.rpc import Methods, Rpc
+from tenterhook_service.slices import Slices
 
 
 def handlers(front_end: FrontEnd, methods: Methods) -> "dict[str, grpc.RpcMethodHandler[bytes, bytes]]":
+    slices = Slices()
+
     def admit(event: messages.Event, rpc: Rpc, *, blocking: bool) -> Header:
         point = v1.read_point(event.point, blocking=blocking)
         org_id = v1.read_id("org_id", event.org_id)
@@ -44,7 +47,7 @@ def handlers(front_end: FrontEnd, methods: Methods) -> "dict[str, grpc.RpcMethod
         if len(events) > v1.MAX_EVENTS:
             raise v1.invalid(f"events holds more than {v1.MAX_EVENTS:,}")
         envelopes, response = [], messages.EmitResponse()
-        for index, event in enumerate(events):
+        async for index, event in slices.each(enumerate(events)):
             try:
                 header = admit(event, rpc, blocking=False)
                 with rpc.span("queue", header, event.traceparent, event.tracestate):
@@ -52,7 +55,7 @@ def handlers(front_end: FrontEnd, methods: Methods) -> "dict[str, grpc.RpcMethod
             except Refused as refused:
                 response.rejections.add(index=index, code=refused.status.code.value[0], message=refused.status.message)
         if envelopes:
-            await front_end.enqueue(envelopes)
+            await front_end.producer.put(envelopes)
         return response.SerializeToString()
 
     async def list_enforcing_points(data: bytes, rpc: Rpc) -> bytes:

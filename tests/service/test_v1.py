@@ -3,6 +3,7 @@
 import base64
 import json
 import subprocess
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import grpc
@@ -38,6 +39,17 @@ async def audit(event):
 @hooks.on_denial(orgs=["reported"])
 async def denials(event):
     note(id=event.id, hook=event.hook)
+
+rewritten = []
+
+@hooks.on_error(orgs=["slow"], before_storage=True)
+def rewrite_slowly(event):
+    time.sleep(0.001)
+    rewritten.append(event.id)
+
+@hooks.on_session_start(orgs=["slow"], timeout=30)
+async def count_rewritten(event):
+    return {"Model": str(len(rewritten))}
 """
 
 
@@ -177,3 +189,14 @@ def test_replay_fails_on_an_error_and_stops_when_nothing_is_reachable(front_end,
     done = module_fleet.run("replay", CONVERSATION, "--target", f"127.0.0.1:{free_port()}", "--timeout", 1000, status=1)
     (line,) = done.stderr.splitlines()
     assert "no front end is reachable" in line
+
+
+def test_blocking_calls_are_served_in_the_middle_of_a_long_emit(front_end):
+    ids, seen = IDS | {"org_id": "slow"}, set()
+    fire = v1.FireRequest(event={"point": "on_session_start", **ids})
+    with ThreadPoolExecutor() as pool:
+        emit = pool.submit(call, front_end, "Emit", v1.EmitRequest(events=[{"point": "on_error", **ids}] * 400))
+        while not emit.done():
+            seen.add(json.loads(call(front_end, "Fire", fire).json)["Model"])
+    assert not emit.result().rejections
+    assert seen - {"0", "400"}
