@@ -3,7 +3,7 @@
 from collections.abc import Callable
 
 from tenterhook._payload import Payload, Source, UnreadablePayload
-from tenterhook._wire import documents, structs
+from tenterhook._wire import json_reader, msgpack_reader, structs
 
 STRUCT = "struct"
 MSGPACK = "msgpack"
@@ -11,8 +11,8 @@ JSON = "json"
 
 _DECODERS: dict[str, Callable[[bytes, bool], Source]] = {
     STRUCT: lambda data, read_only: structs.source(structs.parse(data), read_only=read_only),
-    MSGPACK: documents.read_msgpack,
-    JSON: documents.read_json,
+    MSGPACK: msgpack_reader.read,
+    JSON: json_reader.read,
 }
 
 
