@@ -1,5 +1,7 @@
+import base64
 import json
 import re
+from functools import partial
 
 import pytest
 from hypothesis import given, settings
@@ -13,6 +15,7 @@ from tenterhook_service.conversations import read_conversations
 
 FINDER = Finder(["email", "phone", "card", "iban", "secret"], {"employee": r"EMP-\d{6}"})
 KEY = "sk-" + "a1B2" * 8
+LOGIN = base64.b64encode(b"ann:hunter2").decode()
 PEM = "-----BEGIN RSA " + "PRIVATE KEY-----\nAbCd\n-----END RSA " + "PRIVATE KEY-----"
 
 
@@ -42,6 +45,13 @@ def user(content):
         (f"{KEY} and {PEM}!", "[SECRET_1] and [SECRET_2]!"),
         ("postgres://app:hunter2@db/x", "postgres://app:[SECRET_1]@db/x"),
         ("DB_PASSWORD=correct-horse ok", "DB_PASSWORD=[SECRET_1] ok"),
+        ("{'password': ['correct-horse']}", "{'password': ['[SECRET_1]']}"),
+        (f"curl -H 'Authorization: Basic {LOGIN}' x", "curl -H 'Authorization: Basic [SECRET_1]' x"),
+        ("proxy-authorization:BASIC abcdefgh\r\n", "proxy-authorization:BASIC [SECRET_1]\r\n"),
+        ("{'Authorization': 'Token 9944b091'}", "{'Authorization': 'Token [SECRET_1]'}"),
+        (f"auth = Basic {LOGIN.rstrip('=')}.", "auth = Basic [SECRET_1]."),
+        ("4111111111111111.0 or 5.1051051051051e+15", "[CARD_1].0 or [CARD_2]"),
+        ("[4.111111111111111E15, 1.50e15]", '["[CARD_1]", 1.50e15]'),
         ("EMP-123456", "[EMPLOYEE_1]"),
         ("a@b.io c@d.io a@b.io", "[EMAIL_1] [EMAIL_2] [EMAIL_1]"),
         ("[EMAIL_1] is not c@d.io", "[EMAIL_1] is not [EMAIL_2]"),
@@ -65,11 +75,36 @@ def test_values_become_placeholders_once(text, expected):
         "4111 1111 1111 1112, GB83 WEST 1234 5698 7654 32",
         "HAT069 on 2024-05-20 at 06:00:00+05:30, $1,234.56, NO6JO3, credit_card_4421486",
         "0.4111111111111111 1716163200000 10.0.0.1 user@localhost",
+        "Basic economy, basic insurance, Basic Training, Authorization: approved yesterday",
+        "4.111111111111112e15 4.111111111111111e12 4.111111111111111",
+        '{"authorization": "approved yesterday", "password": {"type": "a string"}, "next": ["not a secret"]}',
         "0a0a0a0a-0000-4000-8000-00000000000a, a risk-assessment-of-the-whole-thing",
     ],
 )
 def test_look_alikes_are_left(text):
     assert Redaction(FINDER).text(text) == text
+
+
+@pytest.mark.parametrize(
+    ("value", "expected"),
+    [
+        ({"password": ["long phrase", ["another one"]]}, {"password": ["[SECRET_1]", ["[SECRET_2]"]]}),
+        ({"api_keys": [{"a": "left alone"}, "long phrase"]}, {"api_keys": [{"a": "left alone"}, "[SECRET_1]"]}),
+        ([{"password": ["long phrase"]}, "left alone"], [{"password": ["[SECRET_1]"]}, "left alone"]),
+        ({"password": [], "a": ["left alone"]}, {"password": [], "a": ["left alone"]}),
+        ({"password": 12345678, "a": 12345678}, {"password": "[SECRET_1]", "a": 12345678}),
+        ({"Authorization": "Basic abcdefgh"}, {"Authorization": "Basic [SECRET_1]"}),
+        ({"authorization": ["Bearer abcdefgh"]}, {"authorization": ["Bearer [SECRET_1]"]}),
+        ([["Authorization", f"Basic {LOGIN}"]], [["Authorization", "Basic [SECRET_1]"]]),
+        ([4111111111111111.0, 4111111111111111, -5555555555554444], ["[CARD_1]", "[CARD_1]", "-[CARD_2]"]),
+        ([4111111111111111.5, 4111111111111112.0, 1e300], [4111111111111111.5, 4111111111111112.0, 1e300]),
+    ],
+)
+def test_a_value_is_redacted_alike_as_data_and_as_json_in_text(value, expected):
+    for start in (value, expected):
+        assert Redaction(FINDER).data(start) == expected
+        for write in (json.dumps, partial(json.dumps, indent=1), lambda each: json.dumps([json.dumps(each), "\n"])):
+            assert Redaction(FINDER).text(write(start)) == write(expected)
 
 
 def test_it_reaches_every_part_of_a_request_but_ids_and_media():

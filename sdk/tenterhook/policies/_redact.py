@@ -4,7 +4,8 @@ from typing import Any, Literal, get_args
 from tenterhook import ConfigError, Event, Hooks
 from tenterhook._payload import fold
 from tenterhook._points import POINTS
-from tenterhook.policies._finder import Finder, Kind
+from tenterhook.policies._finder import Finder
+from tenterhook.policies._patterns import Kind
 from tenterhook.policies._redaction import Redaction
 from tenterhook.policies._shared import ASYNC_POINTS, LAST, AsyncPoint, BlockingPoint
 

@@ -5,12 +5,14 @@ import math
 import re
 import sys
 from collections.abc import Callable
+from functools import partial
 from operator import is_
 from typing import Any
 
 from tenterhook import PayloadError
 from tenterhook._payload import fold
-from tenterhook.policies._finder import PLACEHOLDER, SECRET_NAME, Finder, check_time
+from tenterhook.policies._finder import PLACEHOLDER, Finder, check_time
+from tenterhook.policies._patterns import AUTHORIZATION, CREDENTIALS, SECRET_KEY
 
 _MAX_JSON_IN_JSON = 8
 # Keys of the chat format and its relatives, folded. Inside a tool's own data, none of them is special.
@@ -24,8 +26,9 @@ _MEDIA = frozenset({"url", "imageurl", "data", "filedata", "signature", "encrypt
 _PART = re.compile(r"(?:^|_)(?:text|image|audio|video|media|tool|thinking|reasoning|file|document)(?:_|$)")
 _BASE64 = re.compile(r"(?:data:[\w/+.;=-]{0,100};base64,[\w+/=-]*+|[\w+/=-]{128,}+)", re.ASCII)
 _JSON_START = re.compile(r'\s*+[\[{"]')
-_JSON_TOKEN = re.compile(r'("[^"\\]*+(?:\\.[^"\\]*+)*+")(\s*+:\s*+)?|-?\d[\d.eE+-]*+', re.DOTALL)
-_ENDS_AS_SECRET = re.compile(f"{SECRET_NAME}$")
+_JSON_TOKEN = re.compile(r'("[^"\\]*+(?:\\.[^"\\]*+)*+")(\s*+:\s*+)?|-?\d[\d.eE+-]*+|[][{}]', re.DOTALL)
+_MARKING_KEY = re.compile(f"(?:{SECRET_KEY}|({AUTHORIZATION}))$")
+_CREDENTIALS = re.compile(CREDENTIALS, re.ASCII)
 _PLACEHOLDER = re.compile(r"\[\w+_\d+\]")
 _NOWHERE = (sys.maxsize, sys.maxsize)
 _SHORTEST_SECRET = 8
@@ -37,8 +40,8 @@ class Redaction:
 
     def __init__(self, finder: Finder, ends: float = math.inf) -> None:
         self._finder, self._ends = finder, ends
-        self._clean: set[str] = set()
-        """Texts with nothing in them. Keys and small values repeat a lot."""
+        self._seen: dict[str, str | None] = {}
+        """What each plain text became, or None if it had nothing in it. Keys and small values repeat a lot."""
         self._placeholders: dict[tuple[str, bytes], bytes] = {}
         self._taken: set[bytes] = set()
         self._numbers = dict.fromkeys(finder.labels, 0)
@@ -59,34 +62,34 @@ class Redaction:
         return {**value, **changes} if changes else value
 
     def data(self, value: Any, key: str = "") -> Any:
-        """Any JSON value, with its keys and its numbers."""
+        """Any JSON value, with its keys and its numbers. `key` is the one that holds it, or the list that it is in."""
         if isinstance(value, str):
-            if self._is_secret(key, value):
-                return self._placeholder("SECRET", _encode(value)).decode()
-            return self.text(value)
+            return self._marked(key, value) or self.text(value)
         if isinstance(value, list):
-            return _each(value, self.data)
+            return _each(value, partial(self.data, key=key))
         if isinstance(value, dict):
             pairs = [(self.text(name), self.data(item, name)) for name, item in value.items()]
             is_same = all(new[0] is old[0] and new[1] is old[1] for new, old in zip(pairs, value.items(), strict=True))
             return value if is_same else dict(pairs)
-        if type(value) is int and abs(value) >= _SMALLEST_NUMBER:
-            digits = str(value)
-            return value if (new := self.text(digits)) is digits else new
+        # A protobuf Struct, a spreadsheet or a data frame makes a float of any number.
+        if type(value) in (int, float) and abs(value) >= _SMALLEST_NUMBER and value % 1 == 0:
+            digits = str(int(value))
+            return value if (new := self.data(digits, key)) is digits else new
         return value
 
     def text(self, text: str) -> str:
-        if text in self._clean:
-            return text
+        if text in self._seen:
+            return self._seen[text] or text
         check_time(self._ends)
         data = _encode(text)
         may_find = self._finder.may_find(data)
         # An escape can hide a value from a search of the JSON as it is written.
         if (may_find or "\\" in text or self._finder.anchors) and _is_json(text):
             return self._json(text)
-        if not may_find:
-            self._clean.add(text)
-            return text
+        self._seen[text] = redacted = self._replaced(data) if may_find else None
+        return redacted or text
+
+    def _replaced(self, data: bytes) -> str | None:
         pieces: list[bytes] = []
         position = 0
         for start, end, label in self._finder.find(data, self._ends):
@@ -95,7 +98,7 @@ class Redaction:
             else:
                 pieces += data[position:start], self._placeholder(label, data[start:end])
                 position = end
-        return b"".join([*pieces, data[position:]]).decode(errors="surrogatepass") if pieces else text
+        return b"".join([*pieces, data[position:]]).decode(errors="surrogatepass") if pieces else None
 
     def _chat_field(self, name: str, item: Any, holder: dict[str, Any]) -> Any:
         if isinstance(item, str):
@@ -117,45 +120,52 @@ class Redaction:
         """Token by token, so that it still parses and its spacing, numbers and order stay as they were."""
         if self._depth >= _MAX_JSON_IN_JSON:
             raise PayloadError(f"JSON is nested in strings more than {_MAX_JSON_IN_JSON} times")
-        key, value_at = "", -1
+        keys = [""]  # For each open list or object: the key of the value that is being read, if it marks a secret.
         # Where the text is as it reads, one search tells which tokens are worth a look.
         is_literal = text.isascii() and "\\" not in text and not self._finder.anchors
         suspects = self._finder.suspects(text.encode()) if is_literal else iter([(0, len(text))])
         suspect = next(suspects, _NOWHERE)
 
         def replace(token: re.Match[str]) -> str:
-            nonlocal key, value_at, suspect
+            nonlocal suspect
+            written = token[0]
+            if written in ("[", "{"):
+                keys.append(keys[-1])
+                return written
+            if written in ("]", "}"):
+                keys.pop()
+                return written
+            literal, colon = token.groups("")
+            if colon:
+                keys[-1] = ""
             start, end = token.span()
             while suspect[1] <= start:
                 suspect = next(suspects, _NOWHERE)
-            if end <= suspect[0]:
-                return token[0]
+            if end <= suspect[0] and not keys[-1]:
+                return written
             check_time(self._ends)
-            literal, colon = token.groups("")
-            if literal:
-                old = json.loads(literal) if "\\" in literal else literal[1:-1]
-            elif token[0].isdigit() and int(token[0]) >= _SMALLEST_NUMBER:
-                old = token[0]
-            else:
-                return token[0]
-            new = self.data(old, key if start == value_at else "")
-            if colon:
-                key, value_at = old, end
-            return token[0] if new is old else json.dumps(new, ensure_ascii=literal.isascii()) + colon
+            old: Any = _string(literal) if literal else _number(written)
+            new = self.data(old, keys[-1])
+            if colon and _marking(old):
+                keys[-1] = old
+            return written if new is old else json.dumps(new, ensure_ascii=literal.isascii()) + colon
 
         self._depth += 1
         rewritten = _JSON_TOKEN.sub(replace, text)
         self._depth -= 1
         return text if rewritten == text else rewritten
 
-    def _is_secret(self, key: str, value: str) -> bool:
-        return bool(
-            key
-            and "SECRET" in self._numbers
-            and len(value) >= _SHORTEST_SECRET
-            and _ENDS_AS_SECRET.search(key[-20:])
-            and not _PLACEHOLDER.fullmatch(value)
-        )
+    def _marked(self, key: str, value: str) -> str | None:
+        """The redacted value, if its key says that it is a secret."""
+        if not (key and len(value) >= _SHORTEST_SECRET and "SECRET" in self._numbers and (marking := _marking(key))):
+            return None
+        if marking[1]:  # A payment has an authorization too, so this one takes a scheme, such as Basic.
+            credentials = _CREDENTIALS.fullmatch(value)
+            return credentials and value[: credentials.start(1)] + self._secret(credentials[1])
+        return None if _PLACEHOLDER.fullmatch(value) else self._secret(value)
+
+    def _secret(self, value: str) -> str:
+        return self._placeholder("SECRET", _encode(value)).decode()
 
     def _placeholder(self, label: str, value: bytes) -> bytes:
         while (label, value) not in self._placeholders:
@@ -169,6 +179,18 @@ class Redaction:
 def _each(items: list[Any], redact: Callable[[Any], Any]) -> list[Any]:
     new = [redact(item) for item in items]
     return items if all(map(is_, new, items)) else new
+
+
+def _marking(key: str) -> re.Match[str] | None:
+    return _MARKING_KEY.search(key[-20:])
+
+
+def _string(literal: str) -> str:
+    return json.loads(literal) if "\\" in literal else literal[1:-1]  # type: ignore[no-any-return]
+
+
+def _number(written: str) -> float:
+    return int(written) if written.lstrip("-").isdigit() else float(written)
 
 
 def _encode(text: str) -> bytes:
