@@ -1,14 +1,15 @@
 """The set of hooks, and the decorators that fill it."""
 
-import inspect
 from collections.abc import AsyncIterator, Awaitable, Callable, Iterator, Mapping
-from contextlib import AbstractAsyncContextManager, AsyncExitStack, asynccontextmanager, contextmanager
+from contextlib import AbstractAsyncContextManager
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, Generic, Protocol, TypeVar, Unpack, overload
+from typing import TYPE_CHECKING, Any, TypeVar
 
 from tenterhook import _events as events
 from tenterhook._counters import MAX_WINDOW_S, Counter, Tallies
-from tenterhook._hook import AsyncOptions, BlockingOptions, Hook, build_hook, check_options
+from tenterhook._decorator_types import AsyncDecorator, BlockingDecorator
+from tenterhook._hook import Hook, build_hook, check_options
+from tenterhook._lifespans import check_lifespan, opened
 from tenterhook._names import suggest
 from tenterhook._operations.call import Call, Operation
 from tenterhook._operations.hook import OperationHook, build_operation_hook, check_operation, check_revision
@@ -20,36 +21,9 @@ from tenterhook.errors import ConfigError
 if TYPE_CHECKING:
     from tenterhook._client.clients import AsyncClient
 
-E = TypeVar("E", bound=events.Event)
-Out = TypeVar("Out")
-R = TypeVar("R")
 Guard = TypeVar("Guard", bound=Callable[[Call], Awaitable[None] | None])
 Observer = TypeVar("Observer", bound=Callable[[Call], Iterator[None] | AsyncIterator[None]])
 Lifespan = TypeVar("Lifespan", bound=Callable[[], Any])
-
-
-class _Decorator(Protocol[E]):
-    def __call__(self, function: Callable[[E], R], /) -> Callable[[E], R]: ...
-
-
-class _BlockingPoint(Protocol, Generic[E, Out]):
-    @overload
-    def __call__(
-        self, function: Callable[[E], Awaitable[Out | None]], /, **options: Unpack[BlockingOptions]
-    ) -> Callable[[E], Awaitable[Out | None]]: ...
-    @overload
-    def __call__(
-        self, function: Callable[[E], Out | None], /, **options: Unpack[BlockingOptions]
-    ) -> Callable[[E], Out | None]: ...
-    @overload
-    def __call__(self, /, **options: Unpack[BlockingOptions]) -> _Decorator[E]: ...
-
-
-class _AsyncPoint(Protocol[E]):
-    @overload
-    def __call__(self, function: Callable[[E], R], /, **options: Unpack[AsyncOptions]) -> Callable[[E], R]: ...
-    @overload
-    def __call__(self, /, **options: Unpack[AsyncOptions]) -> _Decorator[E]: ...
 
 
 class Hooks:
@@ -67,15 +41,15 @@ class Hooks:
         *POINTS,
     )
 
-    on_session_start: _BlockingPoint[events.OnSessionStart, events.OnSessionStartOut]
-    pre_llm_call: _BlockingPoint[events.PreLLMCall, events.PreLLMCallOut]
-    post_tool_call: _AsyncPoint[events.PostToolCall]
-    on_error: _AsyncPoint[events.OnError]
-    pre_tool_call: _BlockingPoint[events.PreToolCall, events.PreToolCallOut]
-    on_tool_result: _BlockingPoint[events.OnToolResult, events.OnToolResultOut]
-    on_llm_response: _BlockingPoint[events.OnLLMResponse, events.OnLLMResponseOut]
-    post_llm_call: _AsyncPoint[events.PostLLMCall]
-    on_denial: _AsyncPoint[events.OnDenial]
+    on_session_start: BlockingDecorator[events.OnSessionStart, events.OnSessionStartOut]
+    pre_llm_call: BlockingDecorator[events.PreLLMCall, events.PreLLMCallOut]
+    post_tool_call: AsyncDecorator[events.PostToolCall]
+    on_error: AsyncDecorator[events.OnError]
+    pre_tool_call: BlockingDecorator[events.PreToolCall, events.PreToolCallOut]
+    on_tool_result: BlockingDecorator[events.OnToolResult, events.OnToolResultOut]
+    on_llm_response: BlockingDecorator[events.OnLLMResponse, events.OnLLMResponseOut]
+    post_llm_call: AsyncDecorator[events.PostLLMCall]
+    on_denial: AsyncDecorator[events.OnDenial]
 
     def __init__(self, *, policy_revision: str | None = None) -> None:
         check_revision(policy_revision)
@@ -93,13 +67,7 @@ class Hooks:
     def lifespan(self, function: Lifespan) -> Lifespan:
         """Registers a generator that opens what hooks need, yields once, and closes it."""
         self._check_open()
-        inner = inspect.unwrap(function)
-        if not (inspect.isgeneratorfunction(inner) or inspect.isasyncgenfunction(inner)):
-            raise ConfigError("a lifespan must yield once, between opening and closing")
-        try:
-            inspect.signature(function).bind()
-        except TypeError:
-            raise ConfigError("a lifespan takes no arguments") from None
+        check_lifespan(function)
         self._lifespans.append(function)
         return function
 
@@ -236,26 +204,5 @@ class Hooks:
         hooks = (hook for hook in self._of_kind(blocking=True) if not hook.shadow and hook.covers(caller))
         return list(dict.fromkeys(hook.point.name for hook in hooks))
 
-    @asynccontextmanager
-    async def _opened(self) -> AsyncIterator[None]:
-        """Enters the lifespans in order, and leaves them in reverse."""
-        stack = AsyncExitStack()
-        try:
-            for lifespan in self._lifespans:
-                manager = _context_manager(lifespan())
-                if isinstance(manager, AbstractAsyncContextManager):
-                    await stack.enter_async_context(manager)
-                else:
-                    stack.enter_context(manager)
-            yield
-        finally:
-            # Our exceptions are not thrown in, so code after a bare `yield` always runs.
-            await stack.aclose()
-
-
-def _context_manager(opened: Any) -> Any:
-    if isinstance(opened, AsyncIterator):
-        return asynccontextmanager(lambda: opened)()
-    if isinstance(opened, Iterator):
-        return contextmanager(lambda: opened)()
-    return opened
+    def _opened(self) -> AbstractAsyncContextManager[None]:
+        return opened(self._lifespans)

@@ -8,8 +8,8 @@ from tenterhook._client.backend import Outgoing
 from tenterhook._client.core import Core
 from tenterhook._client.local import Local
 from tenterhook._client.options import Options
-from tenterhook._client.steps import run
 from tenterhook._client.values import as_json
+from tenterhook._client.waiting import run
 from tenterhook._events import Header
 from tenterhook._failures import FailureLog
 from tenterhook._hooks import Hooks
@@ -51,8 +51,8 @@ def fire(
         if point not in POINTS or POINTS[point].blocking:
             return run(core.fire(ids, point, payload, None))
         # Not `emit`, which would only count a bad payload, and which refuses on_denial.
-        running, data = core._here(), fitting(documents.write_msgpack(as_json(payload)))
-        running.backend.emit_now(Outgoing(running.new_id(), point, ids, data), _PATIENCE_S)
+        parts, data = core.parts.get(), fitting(documents.write_msgpack(as_json(payload)))
+        parts.backend.emit_now(Outgoing(parts.new_id(), point, ids, data), _PATIENCE_S)
         return dict(payload)
     finally:
         core.close()

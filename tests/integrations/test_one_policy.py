@@ -8,7 +8,7 @@ from pathlib import Path
 import pytest
 
 from tenterhook import AsyncClient, Client, ConfigError, Denied, policies
-from tenterhook._client.steps import run
+from tenterhook._client.waiting import run
 from tests.integrations.drivers.agent_loop import Loop
 from tests.integrations.drivers.base import INPUT_TOKENS, OUTPUT_TOKENS
 from tests.integrations.drivers.langchain import LangChain, LangGraph

@@ -120,7 +120,7 @@ def test_a_quota_counts_each_event_once_for_each_key_and_window(monkeypatch):
         with Client(hooks) as client:
             for each in ids:
                 event = Outgoing(each, "post_llm_call", Ids("org", "agent", "s"), usage, None)
-                client._core._here().backend.emit_now(event, 5)
+                client._core.parts.get().backend.emit_now(event, 5)
         return code_of(hooks, "pre_llm_call", {})
 
     assert (deliver("1", "1"), deliver("2")) == (None, "quota_exceeded")

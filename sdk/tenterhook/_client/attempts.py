@@ -5,10 +5,13 @@ import random
 from collections.abc import Callable
 from concurrent.futures import CancelledError, Future
 from time import monotonic
+from typing import TypeVar
 
 from tenterhook._client.backend import Backend, Unreachable
-from tenterhook._client.steps import Steps, T
+from tenterhook._client.waiting import Waits
 from tenterhook.errors import HookFailed, Unavailable
+
+T = TypeVar("T")
 
 _FIRST_PAUSE_S = 0.002
 _LONGEST_PAUSE_S = 0.25
@@ -18,7 +21,7 @@ def pause_after(failures: int) -> float:
     return min(_FIRST_PAUSE_S * 2.0 ** min(failures, 16), _LONGEST_PAUSE_S) * random.uniform(0.5, 1)
 
 
-def answered(backend: Backend, attempt: Callable[[float], Future[T]], timeout_s: float) -> Steps[T]:
+def answered(backend: Backend, attempt: Callable[[float], Future[T]], timeout_s: float) -> Waits[T]:
     """Tries for as long as nothing can be reached. A slow call gets one more try, as a third would open a breaker.
 
     A front end that is silent may be frozen, or may be running a slow hook. So after half of the time the extra try

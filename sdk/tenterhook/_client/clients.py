@@ -8,9 +8,10 @@ from typing import Any, Self, Unpack
 from uuid import UUID
 
 from tenterhook._client.backend import Ids
-from tenterhook._client.core import Core, MakeBackend
+from tenterhook._client.core import Core
+from tenterhook._client.lifetime import MakeBackend
 from tenterhook._client.options import ClientOptions, Options
-from tenterhook._client.steps import run, run_async
+from tenterhook._client.waiting import run, run_async
 from tenterhook._hooks import Hooks
 
 Target = str | Sequence[str] | Hooks

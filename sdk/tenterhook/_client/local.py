@@ -7,7 +7,7 @@ from collections.abc import Callable, Mapping
 from concurrent.futures import Future
 from contextlib import AsyncExitStack, suppress
 from time import monotonic, time
-from typing import Any
+from typing import Any, TypeVar
 
 from tenterhook import _tracing
 from tenterhook._blocking import Chain
@@ -15,7 +15,6 @@ from tenterhook._client.backend import Answer, Ids, Outgoing
 from tenterhook._client.ledger import Ledger
 from tenterhook._client.local_queue import LocalQueue
 from tenterhook._client.options import Options
-from tenterhook._client.steps import T
 from tenterhook._events import Header
 from tenterhook._failures import FailureLog, describe, log
 from tenterhook._hook import Hook
@@ -25,6 +24,8 @@ from tenterhook._wire import answer_by, documents, fitting
 from tenterhook._wire.encodings import MSGPACK, payload_from
 from tenterhook._wire.status import as_told, denial_payload
 from tenterhook.errors import Denied, HookFailed, NeedsApproval, Unavailable
+
+T = TypeVar("T")
 
 
 class Local:

@@ -143,9 +143,9 @@ class AgentLoop:
         """Waits for the async points that have been fired. False if the time ran out first."""
         return await self._scope.points.flush(timeout)
 
-    async def _run(self, message: Message, cause: str, emit: Callable[[TurnEvent], object]) -> TurnEnd:
+    async def _run(self, message: Message, cause: str, on_event: Callable[[TurnEvent], object]) -> TurnEnd:
         scope = replace(self._scope.within(turn_id=str(uuid.uuid4())), cause=cause)
-        turn = Turn(scope, self._history, message, self._gate, emit)
+        turn = Turn(scope, self._history, message, self._gate, on_event)
         async with self._one_at_a_time:
             self._active = asyncio.current_task()
             try:

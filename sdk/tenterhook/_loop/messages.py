@@ -15,6 +15,14 @@ def text_of(message: Message) -> str:
     return content if isinstance(content, str) else ""
 
 
+def name_in(spec: object) -> str | None:
+    """Of a tool's description. A hosted tool has none."""
+    match spec:
+        case {"function": {"name": str(name)}}:
+            return name
+    return None
+
+
 def user_message(given: object) -> Message:
     message = freeze({"role": "user", "content": given} if isinstance(given, str) else given)
     if not isinstance(message, dict) or message.get("role") != "user":

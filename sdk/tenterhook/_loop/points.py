@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from tenterhook._client.clients import AsyncClient, AsyncSession, Client
-from tenterhook._client.steps import run_async
+from tenterhook._client.waiting import run_async
 from tenterhook._hooks import Hooks
 from tenterhook._points import POINTS
 from tenterhook.errors import ConfigError, Denied, NeedsApproval

@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, Self
 
-from tenterhook._loop.tools import name_in
+from tenterhook._loop.messages import name_in
 
 Spec = Mapping[str, Any]
 

@@ -7,7 +7,8 @@ from typing import Any
 from tenterhook._frozen import freeze
 from tenterhook._loop import callbacks
 from tenterhook._loop.scope import Scope
-from tenterhook._loop.tools import Tool, as_text, explain, not_approved, parse_arguments, text_of_failure
+from tenterhook._loop.tool_text import as_text, explain, not_approved, parse_arguments, text_of_failure
+from tenterhook._loop.tools import Tool
 from tenterhook._operations.call import Operation
 from tenterhook._operations.payloads import GateWaitData, Message, ToolCallData, ToolExecutionData
 from tenterhook.errors import NeedsApproval, PayloadError, TenterhookError

@@ -1,4 +1,4 @@
-"""A typed function as a tool: its schema, its arguments and its result."""
+"""A typed function as a tool: its schema, and the check of its arguments."""
 
 import inspect
 import json
@@ -8,7 +8,7 @@ from functools import partial
 from typing import Annotated, Any, get_type_hints
 
 from tenterhook._frozen import freeze
-from tenterhook.errors import ConfigError, Denied, PayloadError, TenterhookError
+from tenterhook.errors import ConfigError, PayloadError
 
 _NAME = re.compile(r"[A-Za-z0-9_-]{1,64}")
 
@@ -64,46 +64,3 @@ class Tool:
             raise PayloadError(f"invalid arguments: {'; '.join(faults)}") from None
         extra = {name: value for name, value in (valid.model_extra or {}).items() if name not in self._bound}
         return extra | {name: getattr(valid, field) for field, name in self._names.items()}
-
-
-def parse_arguments(text: str) -> Mapping[str, Any]:
-    try:
-        arguments = json.loads(text.strip() or "{}")
-    except (ValueError, RecursionError):
-        arguments = None
-    if not isinstance(arguments, dict):
-        raise PayloadError("the arguments are not a JSON object")
-    return freeze(arguments)  # type: ignore[no-any-return]
-
-
-def as_text(result: object) -> str:
-    if isinstance(result, str):
-        return result
-    import pydantic_core
-
-    return pydantic_core.to_json(result, serialize_unknown=True).decode()
-
-
-def name_in(spec: object) -> str | None:
-    match spec:
-        case {"function": {"name": str(name)}}:
-            return name
-    return None
-
-
-def explain(error: BaseException, *, has_run: bool = False) -> str:
-    """What the model gets in place of a result."""
-    # Told that a payment was denied when only its receipt was, a model would pay again.
-    ran = "The tool ran, but its result was withheld. " if has_run else ""
-    if isinstance(error, Denied):
-        return f"{ran}Denied: {error}"
-    return f"{ran}Error: {error if isinstance(error, TenterhookError) else type(error).__name__}"
-
-
-def text_of_failure(error: Exception) -> str:
-    """For what a tool itself raised. A denial is that of a sub-agent, or of a check inside the tool."""
-    return explain(error) if isinstance(error, Denied) else f"Error: {type(error).__name__}: {error}"
-
-
-def not_approved() -> Denied:
-    return Denied("not_approved", "a person did not approve this call")

@@ -8,10 +8,10 @@ from tenterhook._frozen import FrozenList
 from tenterhook._loop.events import StepDone, TextDelta, TurnEvent
 from tenterhook._loop.history import History
 from tenterhook._loop.inference import infer, rewritten
+from tenterhook._loop.messages import name_in
 from tenterhook._loop.scope import Scope
 from tenterhook._loop.setup import Setup
 from tenterhook._loop.tool_calls import Gate, ToolCall
-from tenterhook._loop.tools import name_in
 from tenterhook._operations.call import Operation
 from tenterhook._operations.payloads import Message, Request, StepData
 from tenterhook.errors import TenterhookError
@@ -19,9 +19,14 @@ from tenterhook.errors import TenterhookError
 
 class Turn:
     def __init__(
-        self, scope: Scope, history: History, message: Message, gate: Gate | None, emit: Callable[[TurnEvent], object]
+        self,
+        scope: Scope,
+        history: History,
+        message: Message,
+        gate: Gate | None,
+        on_event: Callable[[TurnEvent], object],
     ) -> None:
-        self._scope, self._history, self._gate, self._emit = scope, history, gate, emit
+        self._scope, self._history, self._gate, self._on_event = scope, history, gate, on_event
         self._staged = [message]
         self._sound: int | None = None
         """How many staged messages may be committed; None until a request has passed the guards."""
@@ -35,7 +40,7 @@ class Turn:
             for index in range(max_steps):
                 step = await self._step(setup, index, FrozenList([*earlier, *self._staged, *tail]))
                 self._staged += step
-                self._emit(StepDone(index, step))
+                self._on_event(StepDone(index, step))
                 if len(step) == 1:
                     self._sound = len(self._staged)
                     return
@@ -48,7 +53,7 @@ class Turn:
         async with scope.start(Operation.STEP, StepData(index)):
             self.stage = "llm_call"
             request = await rewritten(scope, Request(setup.model.name, setup.system, messages, setup.specs), index)
-            reply = await infer(scope, setup, request, self._admitted, lambda text: self._emit(TextDelta(text)))
+            reply = await infer(scope, setup, request, self._admitted, lambda text: self._on_event(TextDelta(text)))
             self.stage = "turn"
             offered = {name: setup.tools.get(name) for spec in request.tools if (name := name_in(spec))}
             async with asyncio.TaskGroup() as group:

@@ -10,7 +10,7 @@ from typing import Any
 from tenterhook._failures import denial_in
 from tenterhook._operations.call import Call
 from tenterhook._operations.hook import OperationHook, is_one_line
-from tenterhook._operations.tasks import report, spawn
+from tenterhook._operations.tasks import spawn
 from tenterhook.errors import CallError, Denied, GuardError
 
 _CODE = re.compile(r"[a-z][a-z0-9_.-]{0,63}")
@@ -73,5 +73,5 @@ def _refusal(guard: OperationHook, call: Call, error: BaseException) -> Denied |
             "a denial needs a code of at most 64 bytes of [a-z][a-z0-9_.-]*, "
             f"and a reason of one line, not blank, of at most {_MAX_REASON_BYTES:,} bytes"
         ).with_traceback(denial.__traceback__)
-    report(guard, call, error)
+    guard.report(call, error)
     return GuardError(guard.name, error)

@@ -28,6 +28,9 @@ class OperationHook:
     failures: FailureLog
     is_plain_generator: bool
 
+    def report(self, call: Call, error: BaseException) -> None:
+        self.failures.write_at(f"{call.operation} (session {call.coordinates.session_id!r})", error)
+
 
 def is_one_line(text: object, max_bytes: int) -> bool:
     """Not blank, and with no control character or lone surrogate."""

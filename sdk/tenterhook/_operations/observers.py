@@ -8,7 +8,7 @@ from typing import Any
 
 from tenterhook._operations.call import Call, Result
 from tenterhook._operations.hook import OperationHook
-from tenterhook._operations.tasks import report, spawn
+from tenterhook._operations.tasks import spawn
 from tenterhook.errors import CallError
 
 TWICE = "an observer yields once, and this one yielded again"
@@ -54,7 +54,7 @@ class Awaiting:
         except (KeyboardInterrupt, GeneratorExit):
             raise
         except BaseException as error:
-            report(hook, call, error)
+            hook.report(call, error)
 
 
 class Inline:

@@ -11,7 +11,6 @@ from tenterhook._operations.call import Call, Operation, Outcome, Result
 from tenterhook._operations.guards import ask
 from tenterhook._operations.hook import OperationHook
 from tenterhook._operations.observers import TWICE, Awaiting, Inline
-from tenterhook._operations.tasks import report
 from tenterhook.errors import CallError, Denied
 
 GRACE_S = 0.05
@@ -105,7 +104,7 @@ class _Hooked(Running):
                 except KeyboardInterrupt:
                     raise
                 except BaseException as failure:
-                    report(hook, call, failure)
+                    hook.report(call, failure)
                     continue
                 begun.append((hook, observer, context))
                 if not awaits or await observer.begin():
@@ -142,7 +141,7 @@ class _Hooked(Running):
                 except KeyboardInterrupt as stop:
                     interruption = stop
                 except BaseException as failure:
-                    report(hook, self._call, failure)
+                    hook.report(self._call, failure)
                 continue
             task = observer.finish(result)
             # A coroutine that is being closed may not wait.

@@ -1,12 +1,9 @@
-"""What guards and observers share: a task for one that awaits, and the log of its failures."""
+"""A task for a guard or an observer that awaits."""
 
 import asyncio
 from collections.abc import Coroutine
 from contextvars import Context
 from typing import Any, TypeVar
-
-from tenterhook._operations.call import Call
-from tenterhook._operations.hook import OperationHook
 
 T = TypeVar("T")
 
@@ -19,7 +16,3 @@ def spawn(work: Coroutine[Any, Any, T], context: Context) -> asyncio.Task[T]:
     _running.add(task)
     task.add_done_callback(_running.discard)
     return task
-
-
-def report(hook: OperationHook, call: Call, error: BaseException) -> None:
-    hook.failures.write_at(f"{call.operation} (session {call.coordinates.session_id!r})", error)

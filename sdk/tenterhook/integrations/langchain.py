@@ -12,7 +12,8 @@ from tenterhook.errors import ConfigError
 from tenterhook.integrations._langchain import tools
 from tenterhook.integrations._langchain.holding import Replay, listeners
 from tenterhook.integrations._langchain.model import call_model, check_models
-from tenterhook.integrations._shared.governor import Governor, Id, awaited, finish
+from tenterhook.integrations._langchain.sync import awaited, finish
+from tenterhook.integrations._shared.governor import Governor, Id
 
 __all__ = ["TenterhookMiddleware"]
 

@@ -15,7 +15,8 @@ from tenterhook._client.clients import AsyncClient, Client
 from tenterhook.errors import ConfigError
 from tenterhook.integrations._langchain import tools as tool_calls
 from tenterhook.integrations._langchain.model import call_model, check_models
-from tenterhook.integrations._shared.governor import Governor, Id, awaited, finish
+from tenterhook.integrations._langchain.sync import awaited, finish
+from tenterhook.integrations._shared.governor import Governor, Id
 from tenterhook.integrations._shared.tool_call import ToolCall
 
 __all__ = ["TenterhookGraph"]

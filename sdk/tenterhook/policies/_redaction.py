@@ -186,7 +186,7 @@ def _marking(key: str) -> re.Match[str] | None:
 
 
 def _string(literal: str) -> str:
-    return json.loads(literal) if "\\" in literal else literal[1:-1]  # type: ignore[no-any-return]
+    return json.loads(literal) if "\\" in literal else literal[1:-1]
 
 
 def _number(written: str) -> float:

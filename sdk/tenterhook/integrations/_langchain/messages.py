@@ -8,7 +8,7 @@ from langchain_core.messages import AIMessage, BaseMessage, HumanMessage, System
 from langchain_core.messages.tool import invalid_tool_call, tool_call
 from langchain_core.utils.function_calling import convert_to_openai_tool
 
-from tenterhook._loop.tools import parse_arguments
+from tenterhook._loop.tool_text import parse_arguments
 from tenterhook.errors import PayloadError
 from tenterhook.integrations._shared import chat
 from tenterhook.integrations._shared.chat import Chat

@@ -8,7 +8,7 @@ import agents
 from agents import FunctionTool, Handoff, ItemHelpers
 
 from tenterhook._loop.messages import text_of
-from tenterhook._loop.tools import parse_arguments
+from tenterhook._loop.tool_text import parse_arguments
 from tenterhook.errors import ConfigError, PayloadError
 from tenterhook.integrations._openai_agents import items
 from tenterhook.integrations._openai_agents.state import State, key_of

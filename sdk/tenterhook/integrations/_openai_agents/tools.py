@@ -12,7 +12,7 @@ from agents.tool import _get_function_tool_invoke_context
 from agents.tool_context import ToolContext
 from agents.util._approvals import evaluate_function_tool_approval
 
-from tenterhook._loop.tools import explain
+from tenterhook._loop.tool_text import explain
 from tenterhook.errors import ConfigError, Denied
 from tenterhook.integrations._openai_agents import items
 from tenterhook.integrations._openai_agents.state import State, current, key_of

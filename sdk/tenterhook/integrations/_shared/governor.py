@@ -1,16 +1,14 @@
 """An adapter's settings, and the session that each run of its agent belongs to."""
 
 import uuid
-from collections.abc import Callable, Coroutine, Mapping
+from collections.abc import Callable, Mapping
 from contextvars import ContextVar
 from dataclasses import dataclass
-from typing import Any, TypeVar
+from typing import Any
 
 from tenterhook._client.clients import AsyncClient, AsyncSession, Client
 from tenterhook.errors import ConfigError, Denied
 from tenterhook.integrations._shared.session_start import Sessions
-
-T = TypeVar("T")
 
 Id = str | uuid.UUID | Callable[[Any], str | uuid.UUID]
 """An id, or a function that reads it from the context object of a run."""
@@ -48,7 +46,7 @@ class Run:
     session: AsyncSession
     user_id: str
     blocks: bool
-    """For a framework's sync path: nothing awaited here suspends, so `finish` can run it with no event loop."""
+    """For a framework's sync path: nothing awaited here suspends, so it needs no event loop."""
 
     async def fire(self, point: str, payload: Mapping[str, Any]) -> dict[str, Any]:
         return self.session._as_sync().fire(point, payload) if self.blocks else await self.session.fire(point, payload)
@@ -65,22 +63,3 @@ class Run:
 def calling_session() -> str | None:
     run = calling_run.get()
     return run.session.session_id if run else None
-
-
-def finish(work: Coroutine[Any, Any, T]) -> T:
-    """Runs a coroutine that never suspends, so that the sync and async paths are written once."""
-    try:
-        work.send(None)
-    except StopIteration as end:
-        return end.value  # type: ignore[no-any-return]
-    work.close()
-    raise AssertionError("a sync path awaited something")
-
-
-def awaited(function: Callable[..., T]) -> Callable[..., Coroutine[Any, Any, T]]:
-    """A plain function, for code that `finish` runs."""
-
-    async def call(*arguments: Any) -> T:
-        return function(*arguments)
-
-    return call

@@ -3,9 +3,8 @@
 from time import monotonic
 from typing import Any
 
-from tenterhook._loop.messages import ai_message
+from tenterhook._loop.messages import ai_message, name_in
 from tenterhook._loop.session_rules import Rules
-from tenterhook._loop.tools import name_in
 from tenterhook.errors import ConfigError, PayloadError
 from tenterhook.integrations._shared.chat import Chat, parts_of
 from tenterhook.integrations._shared.governor import Run

@@ -8,7 +8,7 @@ from time import monotonic
 from typing import Any, NamedTuple
 
 from tenterhook._loop.messages import text_of
-from tenterhook._loop.tools import as_text, explain, parse_arguments, text_of_failure
+from tenterhook._loop.tool_text import as_text, explain, parse_arguments, text_of_failure
 from tenterhook.errors import Denied, NeedsApproval, PayloadError, TenterhookError
 from tenterhook.integrations._shared.chat import parts_of
 from tenterhook.integrations._shared.governor import Run, calling_run

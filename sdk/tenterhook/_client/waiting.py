@@ -10,15 +10,15 @@ from typing import Any, TypeVar
 
 T = TypeVar("T")
 
-Steps = Generator[tuple[Sequence[Future[Any]], float], None, T]
+Waits = Generator[tuple[Sequence[Future[Any]], float], None, T]
 """Yields futures and seconds, and goes on when one of them is done or the time has passed."""
 
 
-def run(steps: Steps[T]) -> T:
-    with closing(steps):
+def run(waits: Waits[T]) -> T:
+    with closing(waits):
         while True:
             try:
-                futures, seconds = next(steps)
+                futures, seconds = next(waits)
             except StopIteration as end:
                 return end.value  # type: ignore[no-any-return]
             if futures:
@@ -27,17 +27,17 @@ def run(steps: Steps[T]) -> T:
                 time.sleep(max(0, seconds))
 
 
-async def run_async(steps: Steps[T]) -> T:
+async def run_async(waits: Waits[T]) -> T:
     loop, woken = asyncio.get_running_loop(), asyncio.Event()
 
     def wake(_: object) -> None:
         with suppress(RuntimeError):  # The loop has closed.
             loop.call_soon_threadsafe(woken.set)
 
-    with closing(steps):
+    with closing(waits):
         while True:
             try:
-                futures, seconds = next(steps)
+                futures, seconds = next(waits)
             except StopIteration as end:
                 return end.value  # type: ignore[no-any-return]
             woken.clear()
