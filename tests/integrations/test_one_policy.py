@@ -1,6 +1,7 @@
 """One hooks file behind a real service, and the same agent on each framework and on `AgentLoop`."""
 
 import asyncio
+import hashlib
 import json
 import uuid
 from pathlib import Path
@@ -329,6 +330,15 @@ async def test_with_no_thread_each_run_is_one_session(bench):
     points = ("pre_llm_call", "pre_tool_call")
     sessions = [each["session"] for each in bench.fleet.notes() if each["org"] == org and each["point"] in points]
     assert sessions[0] == sessions[1] == sessions[2] != sessions[3]
+
+
+@on_each_adapter
+async def test_a_thread_id_too_long_for_a_session_becomes_its_digest(bench):
+    thread = bench.session + "é" * 49
+    bench.session = f"sha256:{hashlib.sha256(thread.encode()).hexdigest()}"
+    bench.start("Hello", session=thread)
+    await bench.turn("Hi")
+    assert [each["session"] for each in bench.records("pre_llm_call")] == [bench.session]
 
 
 @on_adapters

@@ -26,10 +26,11 @@ from tenterhook._loop.setup import Setup
 from tenterhook._loop.tool_calls import Gate
 from tenterhook._loop.tools import Tool
 from tenterhook._loop.turn import Turn
+from tenterhook._names import normal_id
 from tenterhook._operations.call import Coordinates, Operation
 from tenterhook._operations.payloads import Message, TurnData
 from tenterhook._operations.runner import Runner
-from tenterhook.errors import ConfigError, Denied
+from tenterhook.errors import ConfigError, Denied, PayloadError
 
 
 class AgentLoop:
@@ -42,7 +43,7 @@ class AgentLoop:
         hooks: Hooks | None = None,
         client: Client | AsyncClient | None = None,
         system: str = "",
-        tools: Iterable[Callable[..., Any]] = (),
+        tools: Iterable[Callable[..., Any]] | None = (),
         context: Callable[[], str | Awaitable[str | None] | None] | None = None,
         models: Mapping[str, Model] | None = None,
         gate: Gate | None = None,
@@ -57,6 +58,7 @@ class AgentLoop:
     ) -> None:
         _check_kinds(hooks=(hooks, Hooks), client=(client, Client | AsyncClient), compaction=(compaction, Compaction))
         _check_kinds(context=(context, Callable), gate=(gate, Callable), system=(system, str))
+        _check_kinds(models=(models or None, Mapping), journal=(journal, str | os.PathLike))
         if not all(hasattr(each, "name") and hasattr(each, "stream") for each in [model, *(models or {}).values()]):
             raise ConfigError("a model has .name and .stream(request), as tenterhook.openai.OpenAIModel does")
         if type(max_steps) is not int or max_steps < 1:
@@ -75,7 +77,7 @@ class AgentLoop:
         file = None if journal is None else Journal(journal)
         self._history = History(file.read() if file else whole_history(history), file)
         resumed = file.session_id if file else None
-        if resumed and session_id and str(session_id) != resumed:
+        if resumed and session_id and normal_id(str(session_id)) != normal_id(resumed):
             raise ConfigError(f"{journal} is the journal of session {resumed!r}, not of {str(session_id)!r}")
         coordinates = Coordinates(resumed or str(session_id or uuid.uuid4()), str(uuid.uuid4()))
         points = Points(hooks, client, org_id, agent_id, coordinates.session_id)
@@ -98,9 +100,13 @@ class AgentLoop:
         return tuple(tool.function for tool in self._tools.values())
 
     @tools.setter
-    def tools(self, functions: Iterable[Callable[..., Any]]) -> None:
+    def tools(self, functions: Iterable[Callable[..., Any]] | None) -> None:
+        if functions and (isinstance(functions, str) or not isinstance(functions, Iterable)):
+            raise ConfigError(
+                f"tools= takes a list of functions, as in tools=[search], not a {type(functions).__name__}"
+            )
         tools: dict[str, Tool] = {}
-        for tool in map(Tool, functions):
+        for tool in map(Tool, functions or ()):
             if tools.setdefault(tool.name, tool) is not tool:
                 raise ConfigError(f"two tools are named {tool.name!r}")
         self._tools = tools
@@ -155,8 +161,7 @@ class AgentLoop:
                     rules = await setup.rules(scope, self._rules)
                     setup, self._rules = setup.under(rules), rules
                     earlier = await self._compacted(scope, setup)
-                    tail = self._context and await callbacks.call(self._context)
-                    await turn.run(setup, earlier, [user_message(tail)] if tail else [], self._max_steps)
+                    await turn.run(setup, earlier, await self._tail(), self._max_steps)
             except asyncio.CancelledError:
                 return TurnInterrupted(turn.committed)
             except Exception as error:
@@ -165,6 +170,14 @@ class AgentLoop:
             finally:
                 self._active = None
         return TurnDone(turn.committed)
+
+    async def _tail(self) -> list[Message]:
+        tail = self._context and await callbacks.call(self._context)
+        if not tail:
+            return []
+        if not (isinstance(tail, str) or (isinstance(tail, Mapping) and tail.get("role") == "user")):
+            raise PayloadError(f"the context= function must return text or None, not a {type(tail).__name__}")
+        return [user_message(tail)]
 
     async def _compacted(self, scope: Scope, setup: Setup) -> Sequence[Message]:
         if self._compaction and len(self.history) > self._compaction.over:

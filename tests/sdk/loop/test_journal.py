@@ -131,3 +131,9 @@ async def test_an_interruption_during_a_write_leaves_history_and_journal_agreein
     interrupted.set()
     assert await turn == TurnInterrupted(NEW)
     assert loop.history == resume(path).history == NEW
+
+
+async def test_a_uuid_in_upper_case_resumes_the_same_session(path):
+    session_id = "0a0a0a0a-0000-4000-8000-00000000000a"
+    await resume(path, session_id=session_id).turn("more")
+    assert resume(path, session_id=session_id.upper()).history == NEW

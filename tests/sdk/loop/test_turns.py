@@ -2,10 +2,11 @@
 
 import asyncio
 import gzip
+import inspect
 import json
 import subprocess
 import sys
-from contextlib import aclosing
+from contextlib import aclosing, suppress
 from pathlib import Path
 
 import pytest
@@ -19,6 +20,7 @@ from tenterhook import (
     Operation,
     PayloadError,
     StepDone,
+    TenterhookError,
     TextDelta,
     TurnDone,
     TurnFailed,
@@ -226,6 +228,10 @@ async def test_without_a_summary_the_turn_goes_on_with_the_whole_history(hooks, 
         ({"context": "Today is Friday."}, ConfigError),
         ({"tools": [echo, echo]}, ConfigError),
         ({"tools": [lambda: None]}, ConfigError),
+        ({"tools": echo}, ConfigError),
+        ({"tools": "echo"}, ConfigError),
+        ({"models": [ScriptedModel([])]}, ConfigError),
+        ({"journal": True}, ConfigError),
         ({"max_steps": 0}, ConfigError),
         ({"history": LONG[:4]}, PayloadError),
         ({"history": LONG[4:]}, PayloadError),
@@ -234,6 +240,30 @@ async def test_without_a_summary_the_turn_goes_on_with_the_whole_history(hooks, 
 def test_a_mistake_is_refused_when_the_loop_is_made(options, error):
     with pytest.raises(error):
         AgentLoop(**{"model": ScriptedModel([]), **options})
+
+
+@pytest.mark.parametrize("option", list(inspect.signature(AgentLoop).parameters))
+def test_no_option_fails_with_an_error_that_is_not_ours(option):
+    for value in (None, 7, echo, [7], {"a": 7}):
+        with suppress(TenterhookError):
+            AgentLoop(**{"model": ScriptedModel([]), option: value})
+
+
+async def test_none_is_no_tools():
+    loop = AgentLoop(model := ScriptedModel(["hello"]), tools=None)
+    await loop.turn("hi")
+    assert (loop.tools, model.requests[0].tools) == ((), [])
+
+
+@pytest.mark.parametrize("tail", [7, ["Friday"], {"day": "Friday"}, b"Friday", object()])
+async def test_a_context_that_is_not_text_fails_the_turn_by_name(tail):
+    end = await AgentLoop(ScriptedModel(["hello"]), context=lambda: tail).turn("hi")
+    assert str(end.error) == f"the context= function must return text or None, not a {type(tail).__name__}"
+
+
+async def test_a_context_may_be_a_whole_user_message():
+    await AgentLoop(model := ScriptedModel(["hello"]), context=lambda: user("Friday")).turn("hi")
+    assert model.requests[0].messages == [user("hi"), user("Friday")]
 
 
 async def test_every_recorded_conversation_is_requested_exactly_as_it_was(traces):

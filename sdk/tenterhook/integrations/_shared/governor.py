@@ -1,5 +1,6 @@
 """An adapter's settings, and the session that each run of its agent belongs to."""
 
+import hashlib
 import uuid
 from collections.abc import Callable, Mapping
 from contextvars import ContextVar
@@ -7,6 +8,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from tenterhook._client.clients import AsyncClient, AsyncSession, Client
+from tenterhook._names import MAX_ID_BYTES
 from tenterhook.errors import ConfigError, Denied
 from tenterhook.integrations._shared.session_start import Sessions
 
@@ -35,7 +37,7 @@ class Governor:
 
     def run(self, context: object, session_id: object, *, blocks: bool = False) -> "Run":
         org_id, agent_id, user_id = (each(context) if callable(each) else each for each in self._ids)
-        named = None if session_id is None else str(session_id)
+        named = None if session_id is None else _fitting_id(str(session_id))
         session = self.client.session(org_id=org_id, agent_id=agent_id, session_id=named)
         return Run(self, session._as_async(), str(user_id or ""), blocks)
 
@@ -63,3 +65,9 @@ class Run:
 def calling_session() -> str | None:
     run = calling_run.get()
     return run.session.session_id if run else None
+
+
+def _fitting_id(thread_id: str) -> str:
+    """A framework's own id may be longer than a session's can be. Its digest is the same in every process."""
+    data = thread_id.encode(errors="surrogatepass")
+    return thread_id if len(data) <= MAX_ID_BYTES else f"sha256:{hashlib.sha256(data).hexdigest()}"
