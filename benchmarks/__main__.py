@@ -1,5 +1,6 @@
 import signal
 import sys
+from time import monotonic
 from typing import TextIO
 
 import click
@@ -29,11 +30,11 @@ def main(
     # Unwinds as Ctrl-C does, which ends the processes that we started.
     signal.signal(signal.SIGTERM, lambda *_: sys.exit(1))
     plan = Plan(quick, rounds or (1 if quick else 3))
-    results = {}
+    results, began = {}, monotonic()
     try:
         machine = report.machine()
         for name in dict.fromkeys(names or MEASURES):
-            click.echo(name, err=True)
+            click.echo(f"{name}, at {monotonic() - began:.0f} s", err=True)
             results[name] = (MEASURES | LONG)[name](plan)
     except (RunFailed, ConfigError) as error:
         raise click.ClickException(str(error)) from None

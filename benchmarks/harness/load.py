@@ -30,7 +30,7 @@ def paced(target: str, method: str, requests: Sequence[bytes], per_second: float
     calls = []
     with grpc.insecure_channel(target, [("grpc.enable_http_proxy", 0)]) as channel:
         grpc.channel_ready_future(channel).result(PATIENCE_S)
-        send = channel.unary_unary(f"/{v1.SERVICE if method == 'Fire' else SERVICE}/{method}")
+        send = channel.unary_unary(_path(method))
         start = time.monotonic() + 0.01
         for number, request in enumerate(requests):
             due = start + number / per_second
@@ -47,16 +47,22 @@ def paced(target: str, method: str, requests: Sequence[bytes], per_second: float
 
 
 def flood(target: str, method: str, request: bytes, calls: int, directory: Path, per_second: float = 0) -> float:
-    """Calls per second, for a method whose answer is empty. h2load sees no gRPC status: check that at the server."""
+    """Calls per second, for a method whose answer is empty. h2load sees no gRPC status: check that at the server.
+
+    With `per_second`, the calls are evenly spaced.
+    """
     if not (program := shutil.which("h2load")):
         raise RunFailed("h2load is not installed: run `sudo apt-get install nghttp2-client` or `brew install nghttp2`")
     body = directory / "request.bin"
     body.write_bytes(b"\0" + len(request).to_bytes(4) + request)
     load = [f"--requests={calls}", "--clients=1", f"--max-concurrent-streams={IN_FLIGHT}", f"--data={body}"]
-    if per_second:
-        load.append(f"--rps={per_second:.0f}")
+    url = f"http://{target}{_path(method)}"
+    if per_second:  # Not --rps, which sends all the calls of 10 ms at once.
+        timetable = directory / "timetable.tsv"
+        timetable.write_text("".join(f"{number / per_second * 1000:.3f}\t{url}\n" for number in range(calls)))
+        load.append(f"--timing-script-file={timetable}")
     headers = ["--header=content-type: application/grpc", "--header=te: trailers"]
-    command = [program, *load, *headers, f"http://{target}/{SERVICE}/{method}"]
+    command = [program, *load, *headers, url]
     done = subprocess.run(command, capture_output=True, text=True, timeout=PATIENCE_S)
     found = re.search(r"(?s)([\d.]+) req/s.* (\d+) succeeded.*\((\d+)\) data", done.stdout)
     if done.returncode or not found:
@@ -65,3 +71,7 @@ def flood(target: str, method: str, request: bytes, calls: int, directory: Path,
     # A call that reached no handler, or whose handler raised, is an HTTP 200 too, but has no message.
     expect("messages received", int(found[3]) // _GRPC_PREFIX_BYTES, calls)
     return float(found[1])
+
+
+def _path(method: str) -> str:
+    return f"/{SERVICE if method.startswith('FireHook') else v1.SERVICE}/{method}"

@@ -75,6 +75,9 @@ class Process:
     def freeze(self) -> None:
         self._popen.send_signal(signal.SIGSTOP)
 
+    def thaw(self) -> None:
+        self._popen.send_signal(signal.SIGCONT)
+
     def kill(self) -> None:
         self._popen.kill()
         self._popen.wait()

@@ -4,6 +4,7 @@ import sys
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass
+from functools import partial
 from typing import TypeVar
 
 from benchmarks.harness.processes import Bench, Process, fresh_bench
@@ -29,13 +30,22 @@ class Plan:
 
 
 def alternate(plan: Plan, sides: Mapping[str, Callable[[Bench], Figures]]) -> Rounds:
+    """Each run has a fresh bench."""
+
+    def run(side: Callable[[Bench], Figures]) -> Figures:
+        with fresh_bench() as bench:
+            return side(bench)
+
+    return take_turns(plan, {name: partial(run, side) for name, side in sides.items()})
+
+
+def take_turns(plan: Plan, sides: Mapping[str, Callable[[], Figures]]) -> Rounds:
     """Every other round goes backwards, so that a machine which drifts favours no side."""
     rounds: Rounds = {name: [] for name in sides}
     for number in range(plan.rounds):
         for name in reversed(list(sides)) if number % 2 else sides:
             print(f"  round {number + 1} of {plan.rounds}: {name}", file=sys.stderr)
-            with fresh_bench() as bench:
-                rounds[name].append(sides[name](bench))
+            rounds[name].append(sides[name]())
     return rounds
 
 

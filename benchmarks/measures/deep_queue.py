@@ -1,36 +1,63 @@
 """Whether a million waiting events slow a worker, or swell it. It needs 3 GB of memory and of disk.
 
-Both sides time the first 10,000 events to reach the hook, and then read the worker's resident memory.
+Each side keeps one Redis and one worker throughout. While the worker is paused by SIGSTOP, its queue is topped up to
+its depth; then it runs until 8,000 more events have finished, and its resident memory is read. The shallow queue
+empties within a second, so there are five times as many rounds as usual. Every event must end finished or queued.
 """
 
 import asyncio
-from functools import partial
+from contextlib import ExitStack
+from dataclasses import replace
+from time import monotonic
 
-from benchmarks.harness.processes import Bench, expect
+from benchmarks.harness.processes import Bench, expect, fresh_bench, until
 from benchmarks.harness.results import US, Result, Row, Target
-from benchmarks.harness.rounds import Figures, Plan, alternate
-from benchmarks.harness.tally import Arrivals
+from benchmarks.harness.rounds import Figures, Plan, take_turns
 from benchmarks.sides import ours
+from tenterhook_workers.keys import Keys
 
 SHALLOW = "10,000 waiting"
 
 
 def measure(plan: Plan) -> Result:
-    timed, fills = plan.size((10_000, 100), (200, 2))
-    rounds = alternate(plan, {US: partial(_drain, timed, fills), SHALLOW: partial(_drain, timed, 1)})
+    deep, shallow, timed = plan.size((1_000_000, 10_000, 8000), (4000, 2000, 200))
+    with ExitStack() as stack:
+        depths = {US: deep, SHALLOW: shallow}
+        queues = {name: _Queue(stack.enter_context(fresh_bench()), depth, timed) for name, depth in depths.items()}
+        rounds = take_turns(replace(plan, rounds=5 * plan.rounds), {name: each.drain for name, each in queues.items()})
     rows = [
         Row("Drain with 1,000,000 waiting", "rate", "events/s", SHALLOW, Target("ratio at least", 0.9)),
         Row("Worker's memory with 1,000,000 waiting", "memory", "MiB", SHALLOW, Target("ratio at most", 1.1)),
     ]
-    return Result(rounds, rows)
+    return Result(rounds, rows, [f"{5 * plan.rounds} rounds of {timed:,} events."])
 
 
-def _drain(timed: int, fills: int, bench: Bench) -> Figures:
-    queue = ours.Tenterhook()
-    # Or the fill would be followed by minutes of rewriting; both sides drain with the file as it is.
-    bench.redis.config_set("auto-aof-rewrite-percentage", 0)
-    for _ in range(fills):
-        asyncio.run(ours.put(bench.redis_url, ours.envelopes(timed, queue.encoding)))
-    expect("events queued", queue.unfinished(bench), timed * fills)
-    worker = queue.worker(bench, timed)
-    return {"rate": Arrivals.awaited(worker).per_second, "memory": worker.memory_mib()}
+class _Queue:
+    def __init__(self, bench: Bench, depth: int, timed: int) -> None:
+        self._bench, self._depth, self._timed, self._sent = bench, depth, timed, 0
+        # Or the fill would be followed by minutes of rewriting; both sides drain with the file as it is.
+        bench.redis.config_set("auto-aof-rewrite-percentage", 0)
+        self._worker = ours.Tenterhook().worker(bench, 0)
+        self._worker.freeze()
+        self._top_up()
+
+    def drain(self) -> Figures:
+        self._top_up()
+        finished, began = self._count("finished"), monotonic()
+        self._worker.thaw()
+        until("the events to finish", lambda: self._count("finished") - finished >= self._timed)
+        self._worker.freeze()
+        rate = (self._count("finished") - finished) / (monotonic() - began)
+        counts = self._bench.redis.hmget(Keys().state, "finished", "events")
+        expect("events finished or queued", sum(map(int, counts)), self._sent)
+        expect("dead letters", self._bench.redis.xlen(Keys().dead), 0)
+        return {"rate": rate, "memory": self._worker.memory_mib()}
+
+    def _top_up(self) -> None:
+        while (lacking := self._depth - self._count("events")) > 0:
+            events = ours.envelopes(self._timed, ours.Tenterhook.encoding)[:lacking]
+            asyncio.run(ours.put(self._bench.redis_url, events))
+            self._sent += len(events)
+
+    def _count(self, name: str) -> int:
+        return int(self._bench.redis.hget(Keys().state, name) or 0)

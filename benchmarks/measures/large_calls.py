@@ -1,7 +1,8 @@
 """What a long conversation adds to a blocking call whose hook reads the last message.
 
 The recorded messages are repeated up to 1 MB on v1, and to 150 KB on v0alpha1. Calls come 20 a second, and the figure
-is the median. The baseline gets the same bytes, and does not parse them.
+is the median. One baseline gets the same bytes, and does not parse them. The other only decodes them, with
+`msgpack.unpackb` or `MessageToDict`, which shows how much of our time is the library's.
 """
 
 from functools import partial
@@ -18,11 +19,12 @@ from benchmarks.sides import Server, nothing, ours
 from benchmarks.sides.nothing import NOTHING
 from tenterhook._wire.generated.hook_service_pb2 import FireRequest
 
-_PER_SECOND, _WARM_UP = 20, 5
+DECODING = "grpc.aio that only decodes"
+_PER_SECOND, _WARM_UP = 20, 3
 
 
 def measure(plan: Plan) -> Result:
-    calls = plan.size(40, 3)
+    calls = plan.size(20, 3)
     event = {"point": "pre_llm_call", **IDS, "msgpack": msgpack.packb(_conversation(1_000_000))}
     requests = {
         "Fire": FireRequest(event=event).SerializeToString(),
@@ -36,9 +38,16 @@ def measure(plan: Plan) -> Result:
         )
         return figures
 
-    rounds = alternate(plan, {US: on_ours, NOTHING: lambda bench: _time(nothing.front_end(bench), requests, calls)})
-    row = partial(Row, unit="ms", baseline=NOTHING, target=Target("above it by under", 5))
-    return Result(rounds, [row("A call with 1 MB on v1", "Fire"), row("A call with 150 KB on v0alpha1", "FireHook")])
+    def on_baseline(program: str, bench: Bench) -> Figures:
+        return _time(nothing.front_end(bench, program), requests, calls)
+
+    sides = {US: on_ours, NOTHING: partial(on_baseline, "do_nothing"), DECODING: partial(on_baseline, "only_decode")}
+    rows = [
+        Row(label, method, "ms", *beside)
+        for label, method in (("A call with 1 MB on v1", "Fire"), ("A call with 150 KB on v0alpha1", "FireHook"))
+        for beside in ((NOTHING, Target("above it by under", 5)), (DECODING, None))
+    ]
+    return Result(alternate(plan, sides), rows)
 
 
 def _conversation(size: int) -> dict[str, object]:

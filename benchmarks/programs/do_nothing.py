@@ -10,4 +10,4 @@ async def do_nothing(request: bytes, context: object) -> bytes:
 
 
 if __name__ == "__main__":
-    uvloop.run(serve(do_nothing))
+    uvloop.run(serve(**dict.fromkeys(("Fire", "Emit", "FireHook", "FireHookAsync"), do_nothing)))

@@ -21,7 +21,7 @@ async def main(url: str) -> None:
         await pool.enqueue_job(common.hook_name, payload, common.org_id, common.agent_id, common.session_id)
         return b""
 
-    await serve(enqueue)
+    await serve(FireHookAsync=enqueue)
 
 
 if __name__ == "__main__":

@@ -9,8 +9,8 @@ from tenterhook._wire import v1
 from tenterhook._wire.v0alpha1 import SERVICE
 
 
-async def serve(handler: Callable[[bytes, object], Awaitable[bytes]]) -> None:
-    methods = dict.fromkeys(("Fire", "FireHook", "FireHookAsync"), grpc.unary_unary_rpc_method_handler(handler))
+async def serve(**handlers: Callable[[bytes, object], Awaitable[bytes]]) -> None:
+    methods = {name: grpc.unary_unary_rpc_method_handler(handler) for name, handler in handlers.items()}
     server = grpc.aio.server(
         handlers=[grpc.method_handlers_generic_handler(name, methods) for name in (SERVICE, v1.SERVICE)]
     )

@@ -6,6 +6,6 @@ from benchmarks.sides import Server
 NOTHING = "grpc.aio doing nothing"
 
 
-def front_end(bench: Bench) -> Server:
-    process = bench.python("benchmarks.programs.do_nothing")
+def front_end(bench: Bench, program: str = "do_nothing") -> Server:
+    process = bench.python(f"benchmarks.programs.{program}")
     return Server(process, process.logged(r"ready on (\S+)\n")[1])
