@@ -17,7 +17,6 @@ GRACE_S = 0.05
 """How long a cancelled operation waits for its observers. Slower ones finish without it."""
 
 _UNSET = object()
-_new = object.__new__
 
 
 class Runner:
@@ -123,12 +122,8 @@ class _Hooked(Running):
 
     async def __aexit__(self, kind: object, error: BaseException | None, traceback: object) -> None:
         now, begun = monotonic(), self._begun
-        result = _new(Result)  # Filled in here, since its `__init__` costs a twentieth of an operation.
-        result._call = call = self._call
-        result._operation, result._payload, result._recorded = call._operation, call._payload, self._recorded
-        result._error, result._duration_s = error, now - self._started
         outcome: Outcome = "completed" if error is None else _outcome(error)
-        result._outcome = outcome
+        result = Result(self._call, self._recorded, outcome, error, now - self._started)
         leave_by = now + GRACE_S if outcome == "canceled" else None
         interruption: BaseException | None = None
         while begun:
