@@ -7,8 +7,9 @@ import socket
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from tenterhook_workers.batch import Settlement, Taken
+from tenterhook_workers.batch import Taken
 from tenterhook_workers.fleet import Snapshot
+from tenterhook_workers.settlement import Settlement
 from tenterhook_workers.store import Store
 
 
@@ -26,6 +27,11 @@ class Terms:
     def beat_s(self) -> float:
         """How often leases are renewed and swept."""
         return self.lease_s / 8
+
+    @property
+    def retry_s(self) -> float:
+        """How soon to try Redis again."""
+        return self.beat_s / 4
 
 
 class Consumer:
@@ -62,7 +68,7 @@ class Consumer:
 
     async def settle(self, settlement: Settlement) -> int | None:
         """How many events finished, or None if the batch is no longer ours."""
-        finished: int | None = await self.store.run("settle", *settlement.arguments)
+        finished: int | None = await self.store.run("settle", *settlement.arguments())
         return finished
 
     async def sweep(self) -> Snapshot:

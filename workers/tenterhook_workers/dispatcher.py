@@ -134,7 +134,7 @@ class Dispatcher:
                 async with self._settles:
                     finished = await self._consumer.settle(settlement)
             except RedisUnavailable:
-                await asyncio.sleep(self._consumer.terms.beat_s / 4)
+                await asyncio.sleep(self._consumer.terms.retry_s)
                 continue
             self._count_finished(finished or 0)
             return finished is not None and not settlement.is_last

@@ -17,13 +17,13 @@ from tenterhook_workers.consumer import Consumer, Terms
 from tenterhook_workers.dispatcher import Dispatcher
 from tenterhook_workers.leases import LeaseKeeper
 from tenterhook_workers.metrics import HookMetrics
+from tenterhook_workers.notifications import listen
 from tenterhook_workers.publisher import Publisher, describe_hooks
 from tenterhook_workers.store import RedisFull, RedisUnavailable, Store
 
 log = logging.getLogger("tenterhook")
 
 _LAST_SETTLES_S = 2.0
-_QUIET_CHANNEL_S = 5.0
 _BETWEEN_SWEEPS_S = 0.02
 
 
@@ -51,7 +51,8 @@ class Worker:
         If a hook blocks the event loop for good, the leases are let go and another thread calls `on_stuck`.
         """
         self._leases.start(on_stuck)
-        for job in (self._arq.main(), self._listen(), self._sweep(), self._tick()):
+        listening = listen(self._store, self._woken, self._consumer.terms.retry_s)
+        for job in (self._arq.main(), listening, self._sweep(), self._tick()):
             self._spawn(job)
         for lane in self._dispatcher.lanes.values():
             self._spawn(self._backlogs.feed(lane))
@@ -140,27 +141,6 @@ class Worker:
                 self.is_ready = False
                 self._store.report(error)
             await asyncio.sleep(_BETWEEN_SWEEPS_S)
-
-    async def _listen(self) -> None:
-        """Notifications only make things prompt: the sweep finds whatever they miss."""
-        store = self._store
-        while True:
-            channel = store.redis.pubsub()
-            try:
-                async with store.operation():
-                    await channel.subscribe(store.keys.wake)
-                while True:
-                    # A ping's answer is a message too, so only a dead connection stays quiet twice.
-                    async with store.operation(2 * _QUIET_CHANNEL_S):
-                        while not (message := await channel.get_message(timeout=_QUIET_CHANNEL_S)):
-                            await channel.ping()
-                    self._woken(message["data"].decode(errors="replace") if message["type"] == "message" else "")
-            except RedisUnavailable:
-                await asyncio.sleep(self._consumer.terms.beat_s / 4)
-            finally:
-                with suppress(RedisUnavailable):
-                    async with store.operation(0.5):
-                        await channel.aclose()  # type: ignore[no-untyped-call]
 
     def _woken(self, hook: str) -> None:
         if not hook:

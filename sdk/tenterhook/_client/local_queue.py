@@ -10,7 +10,7 @@ from functools import partial
 from queue import SimpleQueue
 
 from tenterhook._backoff import Fate, delay_after, delay_asked, fate_after
-from tenterhook._before_storage import BeforeStorage
+from tenterhook._before_storage import INLINE_BYTES, BeforeStorage
 from tenterhook._client.ledger import Ledger
 from tenterhook._events import Header
 from tenterhook._failures import FailureLog
@@ -20,8 +20,6 @@ from tenterhook._invoke import Invoker, Run
 from tenterhook._tracing import Carrier
 from tenterhook._wire.encodings import MSGPACK, payload_from
 from tenterhook.errors import HookFailed, PayloadError
-
-_INLINE_BYTES = 8192
 
 
 @dataclass(slots=True)
@@ -116,7 +114,7 @@ class LocalQueue:
 
     def put(self, header: Header, payload: bytes, trace: Carrier | None) -> None:
         """Blocking calls share the loop, so a large event is rewritten off it."""
-        if self._before_storage and len(payload) > _INLINE_BYTES:
+        if self._before_storage and len(payload) > INLINE_BYTES:
             self._large.put((header, payload, trace))
         else:
             self._store(header, self._rewritten(header, payload), trace, len(payload))

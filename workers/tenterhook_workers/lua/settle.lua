@@ -1,6 +1,6 @@
 #!lua flags=allow-oom
 -- Records what became of a batch's pairs, all at once, and only while the token holds.
--- ARGV: prefix, batch, token, the plan (see Settlement in batch.py), what is still owed, then the entries
+-- ARGV: prefix, batch, token, the plan (see settlement.py), what is still owed, then the entries
 -- to park, then a summary and an entry for each dead letter.
 -- Returns how many events finished, or nothing if the token does not hold.
 local id, token, plan = ARGV[2], ARGV[3], cmsgpack.unpack(ARGV[4])
