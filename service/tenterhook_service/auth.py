@@ -5,7 +5,7 @@ import re
 import ssl
 from collections.abc import Iterable
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import grpc
 
@@ -59,8 +59,13 @@ def authorize(orgs: Orgs, org_id: str) -> None:
         raise Refused(grpc.StatusCode.PERMISSION_DENIED, "this token may not fire for that org_id")
 
 
-def load(settings: Settings) -> tuple[grpc.ServerCredentials | None, Tokens | None]:
-    return server_credentials(settings), Tokens(settings.tokens) if settings.tokens else None
+class Security(NamedTuple):
+    credentials: grpc.ServerCredentials | None
+    tokens: Tokens | None
+
+
+def load(settings: Settings) -> Security:
+    return Security(server_credentials(settings), Tokens(settings.tokens) if settings.tokens else None)
 
 
 def server_credentials(settings: Settings) -> grpc.ServerCredentials | None:

@@ -1,6 +1,5 @@
 """Several processes' metrics as one process's."""
 
-import asyncio
 from collections.abc import Hashable, Iterable, Iterator
 
 from prometheus_client.core import Metric
@@ -15,7 +14,6 @@ class MergedMetrics(Collector):
     """A dead process's counts are kept, so that no counter ever falls."""
 
     def __init__(self) -> None:
-        self.lock = asyncio.Lock()
         self._living: dict[Hashable, list[Metric]] = {}
         self._retired: list[Metric] = []
 

@@ -1,22 +1,19 @@
-"""What a long-running process of either kind needs: logs, signals, a registry and the hooks' lifespans."""
+"""What a long-running process of either kind needs: logs, signals, a registry and a way out."""
 
 import asyncio
-import gc
 import logging
 import os
 import signal
 import sys
 import threading
 import traceback
-from collections.abc import AsyncIterator, Awaitable, Callable
-from contextlib import AsyncExitStack, asynccontextmanager
+from collections.abc import Awaitable, Callable
+from typing import Any
 
 import uvloop
 from prometheus_client import CollectorRegistry, ProcessCollector, disable_created_metrics
 
-from tenterhook import Hooks
 from tenterhook._failures import describe
-from tenterhook_service.loader import mistake
 from tenterhook_service.logs import start_logging
 from tenterhook_service.settings import Settings
 from tenterhook_service.tracing import start_exporting
@@ -56,6 +53,16 @@ def run_process(settings: Settings, main: Callable[[asyncio.Event], Awaitable[No
     _exit_after(2.0, 0)
 
 
+async def unless_stopped(stop: asyncio.Event, job: Awaitable[None]) -> None:
+    """Runs `job` until it ends or `stop` is set."""
+    tasks: list[asyncio.Future[Any]] = [asyncio.ensure_future(stop.wait()), asyncio.ensure_future(job)]
+    done, pending = await asyncio.wait(tasks, return_when=asyncio.FIRST_COMPLETED)
+    for task in pending:
+        task.cancel()
+    for task in done:
+        task.result()
+
+
 def exit_stuck() -> None:
     """From another thread. Whatever runs this process then replaces it, and the event counts as its killer."""
     frame = sys._current_frames()[threading.main_thread().ident or 0]
@@ -69,25 +76,6 @@ def new_registry() -> CollectorRegistry:
     registry = CollectorRegistry()
     ProcessCollector(registry=registry)
     return registry
-
-
-@asynccontextmanager
-async def lifespans(hooks: Hooks) -> AsyncIterator[None]:
-    stack = AsyncExitStack()
-    try:
-        await stack.enter_async_context(hooks._opened())
-    except Exception as error:
-        raise mistake(error, "a lifespan") from None
-    # All that exists by now lives on, and a collection that walked it would take a whole budget.
-    gc.collect()
-    gc.freeze()
-    try:
-        yield
-    finally:
-        try:
-            await stack.aclose()
-        except Exception as error:
-            log.error("a lifespan failed to close: %s", describe(error))
 
 
 def _log_stray_error(_: asyncio.AbstractEventLoop, context: dict[str, object]) -> None:

@@ -1,6 +1,7 @@
 """Putting a changed config file's policies in force, all at once, with no restart."""
 
 import asyncio
+import gc
 import logging
 from collections.abc import AsyncIterator, Coroutine
 from contextlib import AsyncExitStack, asynccontextmanager, suppress
@@ -15,9 +16,8 @@ from tenterhook.errors import ConfigError
 from tenterhook.policies._shared import library
 from tenterhook_service.config_file import read_policies, read_settings, settings_as_written
 from tenterhook_service.hang_ups import on_hang_up
-from tenterhook_service.loader import mistake
+from tenterhook_service.lifespans import close_lifespans, open_lifespans
 from tenterhook_service.policy_set import PolicySet, build_each, find_policy
-from tenterhook_service.process import lifespans
 from tenterhook_service.text_files import TextFile, read_text
 from tenterhook_workers.counters import SharedTallies
 from tenterhook_workers.store import Store
@@ -34,7 +34,9 @@ _LINGER_S = 300.0
 _CATCH_UP_S = 1.0
 
 
-class Subject(Protocol):
+class Host(Protocol):
+    """What runs the hooks: a front end or a worker."""
+
     def adopt(self, hooks: Hooks) -> None: ...
     def retire(self, hooks: list[Hook]) -> None: ...
 
@@ -54,31 +56,37 @@ class Reloader:
         self._show()
 
     @asynccontextmanager
-    async def running(self, subject: Subject) -> AsyncIterator[None]:
+    async def running(self, host: Host) -> AsyncIterator[None]:
         """Inside it, the lifespans are open, counters are shared and the file is followed."""
         file = self._started_with
         if file and file.path.is_file():
             _import_libraries()
         await self._catch_up()
-        async with lifespans(self._in_force.own):
-            try:
-                self._open.append(await _opened(self._in_force))
-                self._spawn(self._tallies.keep_in_step())
-                if file and file.path.is_file():
-                    self._spawn(self._follow(file, subject))
-                yield
-            finally:
-                for task in self._tasks:
-                    task.cancel()
-                while self._open:
-                    await _close(self._open.pop())
-                await self._catch_up()
+        own = await open_lifespans([self._in_force.own])
+        # All that exists by now lives on, and a collection that walked it would take a whole budget.
+        gc.collect()
+        gc.freeze()
+        async with AsyncExitStack() as stack:
+            stack.push_async_callback(close_lifespans, own)
+            stack.push_async_callback(self._stop)
+            self._open.append(await open_lifespans(self._in_force.parts))
+            self._spawn(self._tallies.keep_in_step())
+            if file and file.path.is_file():
+                self._spawn(self._follow(file, host))
+            yield
+
+    async def _stop(self) -> None:
+        for task in self._tasks:
+            task.cancel()
+        while self._open:
+            await close_lifespans(self._open.pop())
+        await self._catch_up()
 
     async def _catch_up(self) -> None:
         with suppress(TimeoutError):
             await asyncio.wait_for(self._tallies.catch_up(), _CATCH_UP_S)
 
-    async def _follow(self, file: TextFile, subject: Subject) -> None:
+    async def _follow(self, file: TextFile, host: Host) -> None:
         def read() -> tuple[str, str]:
             try:
                 return read_text(file.path), ""
@@ -100,7 +108,7 @@ class Reloader:
             try:
                 if trouble or not text.strip():
                     raise ConfigError(trouble or f"{file.path}: it is empty; to remove every policy, leave a comment")
-                await self._reload(TextFile(file.path, text), subject)
+                await self._reload(TextFile(file.path, text), host)
             except Exception as error:
                 self._failures.inc()
                 cause = error if isinstance(error, ConfigError) else describe(error)
@@ -109,7 +117,7 @@ class Reloader:
                 if settings_as_written(TextFile(file.path, text)) != settings_as_written(file):
                     log.warning("%s: only policies are reloaded; the other changes need a restart", file.path)
 
-    async def _reload(self, file: TextFile, subject: Subject) -> None:
+    async def _reload(self, file: TextFile, host: Host) -> None:
         read_settings(file, ())
         tables = read_policies(file)
         found = await asyncio.to_thread(lambda: [find_policy(table) for table in tables])
@@ -119,19 +127,19 @@ class Reloader:
             built.append(each)
             await asyncio.sleep(_BETWEEN_POLICIES_S)
         new = self._in_force.with_policies(built)
-        self._open.append(await _opened(new))
+        self._open.append(await open_lifespans(new.parts))
         old, self._in_force = self._in_force, new
-        subject.adopt(new.hooks)
+        host.adopt(new.hooks)
         self._show()
-        self._spawn(self._retire(old, self._open[-2], subject))
+        self._spawn(self._retire(old, self._open[-2], host))
         log.info("reloaded %s: revision %s is in force", file.path, new.revision)
 
-    async def _retire(self, old: PolicySet, stack: AsyncExitStack, subject: Subject) -> None:
+    async def _retire(self, old: PolicySet, stack: AsyncExitStack, host: Host) -> None:
         hooks = [hook for part in old.parts for hook in part._hooks.values()]
         await asyncio.sleep(max([_LINGER_S, *(hook.timeout or 0 for hook in hooks)]))
-        subject.retire(hooks)
+        host.retire(hooks)
         self._open.remove(stack)
-        await _close(stack)
+        await close_lifespans(stack)
 
     def _show(self) -> None:
         self._tallies.is_used = bool(self._in_force.hooks._counters)
@@ -148,21 +156,3 @@ def _import_libraries() -> None:
     for module in ("re2", "urllib3", "cel_expr_python.cel", "cel_expr_python.ext.ext_strings"):
         library(module)
     library("cel_expr_python.cel").NewEnv().compile("true")
-
-
-async def _opened(policy_set: PolicySet) -> AsyncExitStack:
-    stack = AsyncExitStack()
-    try:
-        for part in policy_set.parts:
-            await stack.enter_async_context(part._opened())
-    except Exception as error:
-        await _close(stack)
-        raise mistake(error, "a policy's lifespan") from None
-    return stack
-
-
-async def _close(stack: AsyncExitStack) -> None:
-    try:
-        await stack.aclose()
-    except Exception as error:
-        log.error("a policy's lifespan failed to close: %s", describe(error))

@@ -17,14 +17,14 @@ from tenterhook_service.frontend import FrontEnd
 from tenterhook_service.grpc_server import GrpcServer
 from tenterhook_service.hang_ups import on_hang_up
 from tenterhook_service.http import Subject, ThisProcess, reporting_to_parent, serving_http
+from tenterhook_service.joining import Joining
 from tenterhook_service.policy_set import PolicySet
-from tenterhook_service.process import new_registry
+from tenterhook_service.process import new_registry, unless_stopped
 from tenterhook_service.reload import Reloader
 from tenterhook_service.rpc import Methods
 from tenterhook_service.settings import DEFAULT_HTTP, OF_WORKER, Settings
 from tenterhook_service.supervisor import supervising
-from tenterhook_workers import preflight
-from tenterhook_workers.store import RedisFull, RedisRefused, RedisUnavailable, Store
+from tenterhook_workers.store import RedisFull, Store
 
 log = logging.getLogger("tenterhook")
 
@@ -33,7 +33,7 @@ async def serve(settings: Settings, policy_set: PolicySet, stop: asyncio.Event, 
     """With a `parent`, this is one of several processes, and the parent has the HTTP side."""
     settings.check_together()
     # Before anything starts, so that a mistake in them is the only thing that is printed.
-    auth.load(settings)
+    security = auth.load(settings)
     if not parent:
         settings.listen.check_free("--listen")
         (settings.http or DEFAULT_HTTP).check_free("--http")
@@ -45,31 +45,33 @@ async def serve(settings: Settings, policy_set: PolicySet, stop: asyncio.Event, 
         if settings.processes > 1:
             await _serve_in_children(settings, store, stack, stop)
         else:
-            await _serve_here(settings, policy_set, store, stack, stop, parent)
+            await _serve_here(settings, policy_set, security, store, stack, stop, parent)
     log.info("front end stopped")
 
 
 async def _serve_here(
     settings: Settings,
     policy_set: PolicySet,
+    security: auth.Security,
     store: Store,
     stack: AsyncExitStack,
     stop: asyncio.Event,
     parent: Path | None,
 ) -> None:
-    credentials, tokens = auth.load(settings)
     registry = new_registry()
     reloader = Reloader(policy_set, settings.config, store, registry)
     front_end = FrontEnd(policy_set.hooks, store, settings, registry)
     stack.push_async_callback(front_end.close)
-    joined = await _join_fleet(store, front_end, starting=True)
+    # A Redis that is away does not hold up a front end, since blocking calls do not need it.
+    joining = Joining(store, lambda: _publish_bound(front_end), front_end.breaker.exchange)
+    await joining.begin()
     await stack.enter_async_context(reloader.running(front_end))
     await stack.enter_async_context(front_end.publisher.running())
     await _start_own_worker(settings, store, stack)
 
-    methods = Methods(settings, tokens, registry)
+    methods = Methods(settings, security.tokens, registry)
     services = {V0ALPHA1: v0alpha1.handlers(front_end, methods), V1: v1.handlers(front_end, methods)}
-    server = GrpcServer(services, settings.listen, credentials, shares_port=parent is not None)
+    server = GrpcServer(services, settings.listen, security.credentials, shares_port=parent is not None)
     await server.start(methods.overload)
     try:
         subject = ThisProcess(registry, lambda: not stop.is_set())
@@ -77,7 +79,7 @@ async def _serve_here(
             await stack.enter_async_context(reporting_to_parent(parent, subject))
         else:
             await _open_http_side(settings, server.address, subject, store, stack)
-        await _until_stopped(stop, store, front_end, joined)
+        await unless_stopped(stop, _stay_in_fleet(joining, front_end))
         await server.turn_not_ready()
         await asyncio.sleep(settings.shutdown_delay_ms / 1000)
     finally:
@@ -104,33 +106,14 @@ async def _open_http_side(
     log.info("front end ready: gRPC on %s, HTTP on %s, %r", listen, address, store)
 
 
-async def _join_fleet(store: Store, front_end: FrontEnd, *, starting: bool) -> bool:
-    """A Redis that is away does not stop a front end, since blocking calls do not need it."""
-    try:
-        await preflight.prepare(store)
-        with suppress(RedisFull):
-            await front_end.producer.publish_bound()
-        await front_end.breaker.exchange()
-    except RedisUnavailable as error:
-        if starting and isinstance(error, RedisRefused):
-            raise
-        store.report(error)
-        return False
-    return True
+async def _publish_bound(front_end: FrontEnd) -> None:
+    with suppress(RedisFull):
+        await front_end.producer.publish_bound()
 
 
-async def _until_stopped(stop: asyncio.Event, store: Store, front_end: FrontEnd, joined: bool) -> None:
-    async def stay_in_fleet() -> None:
-        while not (joined or await _join_fleet(store, front_end, starting=False)):
-            await asyncio.sleep(0.25)
-        await front_end.breaker.keep_in_step()
-
-    tasks = [asyncio.create_task(job) for job in (stop.wait(), stay_in_fleet())]
-    done, pending = await asyncio.wait(tasks, return_when=asyncio.FIRST_COMPLETED)
-    for task in pending:
-        task.cancel()
-    for task in done:
-        task.result()
+async def _stay_in_fleet(joining: Joining, front_end: FrontEnd) -> None:
+    await joining.finish()
+    await front_end.breaker.keep_in_step()
 
 
 async def _start_own_worker(settings: Settings, store: Store, stack: AsyncExitStack) -> None:

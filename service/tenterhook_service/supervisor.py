@@ -1,7 +1,6 @@
 """`--processes N`: children that each run this same command, replaced when they die and reported on as one."""
 
 import asyncio
-import logging
 import sys
 from collections.abc import AsyncIterator, Sequence
 from contextlib import AsyncExitStack, asynccontextmanager
@@ -17,8 +16,6 @@ from tenterhook_service.hang_ups import on_hang_up
 from tenterhook_service.merged_metrics import MergedMetrics
 from tenterhook_service.settings import Settings
 
-log = logging.getLogger("tenterhook")
-
 _ASK_TIMEOUT_S = 2.0
 _WATCH_EVERY_S = 0.25
 # What a child counted since it was last read dies with it, so it is read now and then even if nobody scrapes.
@@ -30,6 +27,7 @@ class Supervisor:
         self._children = children
         self._stop = stop
         self._metrics = MergedMetrics()
+        self._reading = asyncio.Lock()
 
     async def metrics(self) -> Collector:
         async def read(child: Child, session: aiohttp.ClientSession) -> None:
@@ -37,7 +35,7 @@ class Supervisor:
             if (text := await _ask(session, "/metrics")) and life == child.life:
                 self._metrics.update(life, text)
 
-        async with self._metrics.lock:  # Or an older reading could follow a newer one, and look like a reset.
+        async with self._reading:  # Or an older reading could follow a newer one, and look like a reset.
             await asyncio.gather(*(read(*each) for each in self._children))
         return self._metrics
 

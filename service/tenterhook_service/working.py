@@ -2,18 +2,18 @@
 
 import asyncio
 import logging
-from contextlib import AsyncExitStack, suppress
+from contextlib import AsyncExitStack
 from pathlib import Path
 
 from tenterhook_service import private_redis
 from tenterhook_service.http import Subject, ThisProcess, reporting_to_parent, serving_http
+from tenterhook_service.joining import Joining
 from tenterhook_service.policy_set import PolicySet
-from tenterhook_service.process import exit_stuck, new_registry
+from tenterhook_service.process import exit_stuck, new_registry, unless_stopped
 from tenterhook_service.reload import Reloader
 from tenterhook_service.settings import Settings
 from tenterhook_service.supervisor import supervising
-from tenterhook_workers import preflight
-from tenterhook_workers.store import RedisRefused, RedisUnavailable, Store
+from tenterhook_workers.store import Store
 from tenterhook_workers.worker import Worker
 
 log = logging.getLogger("tenterhook")
@@ -44,25 +44,13 @@ async def work(settings: Settings, policy_set: PolicySet, stop: asyncio.Event, p
         reloader = Reloader(policy_set, settings.config, store, registry)
         worker = Worker(policy_set.hooks, store, settings.terms, registry)
         where = await open_http_side(ThisProcess(registry, lambda: worker.is_ready and not stop.is_set()))
-        if await _reach(store, stop):
+        joining = Joining(store)
+        await joining.begin()
+        await unless_stopped(stop, joining.finish())
+        if not stop.is_set():
             await stack.enter_async_context(reloader.running(worker))
             await stack.enter_async_context(worker.publisher.running())
             names = ", ".join(hook.name for hook in async_hooks) or "none"
             log.info("worker ready: %s%r, async hooks: %s", where, store, names)
             await worker.run(stop, settings.shutdown_grace_ms / 1000, exit_stuck)
     log.info("worker stopped")
-
-
-async def _reach(store: Store, stop: asyncio.Event) -> bool:
-    while not stop.is_set():
-        try:
-            await preflight.prepare(store)
-        except RedisRefused:
-            raise
-        except RedisUnavailable as error:
-            store.report(error)
-            with suppress(TimeoutError):
-                await asyncio.wait_for(stop.wait(), 0.25)
-        else:
-            return True
-    return False

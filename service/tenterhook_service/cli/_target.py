@@ -1,7 +1,6 @@
 """The flags of the commands that fire events: where to, how, and as whom."""
 
 import functools
-from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any, Unpack
 
@@ -9,9 +8,8 @@ import click
 
 from tenterhook import Client
 from tenterhook._client.options import ClientOptions
+from tenterhook_service.cli._options import Command
 from tenterhook_service.settings import FILE
-
-Command = Callable[..., None]
 
 # UUIDs, which both versions of the wire take.
 _ANY_ORG, _ANY_AGENT = "00000000-0000-4000-8000-000000000001", "00000000-0000-4000-8000-000000000002"
