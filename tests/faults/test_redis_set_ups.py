@@ -8,10 +8,13 @@ import trustme
 from grpc import StatusCode
 
 from tenterhook import ConfigError
+from tenterhook_service.joining import Joining
+from tenterhook_service.private_redis import find_program
 from tenterhook_workers import preflight
 from tenterhook_workers.connection import display, pool_for
-from tenterhook_workers.store import RedisRefused, RedisUnavailable
-from tests.support.processes import free_port
+from tenterhook_workers.keys import Keys
+from tenterhook_workers.store import RedisRefused, RedisUnavailable, Store
+from tests.support.processes import Process, free_port
 from tests.support.queue import Queue
 from tests.support.sentinel import Replicated
 from tests.support.v0alpha1 import Stub, failure
@@ -46,6 +49,7 @@ async def refusal(fleet, kind):
     with pytest.raises(kind) as raised:
         await preflight.prepare(queue.store)
     await queue.close()
+    assert raised.type is kind
     return str(raised.value)
 
 
@@ -138,6 +142,51 @@ async def test_settings_that_can_lose_events_are_warned_of(fleet, caplog):
     assert "allkeys-lru" in caplog.text
     assert "appendonly" in caplog.text
     await asyncio.gather(safe.close(), unsafe.close())
+
+
+@pytest.mark.parametrize(
+    ("command", "url", "kind", "expected"),
+    [
+        ("PING", "redis://{}/99", RedisRefused, "answered: DB index is out of range"),
+        ("LPUSH {} x", "redis://{}", RedisRefused, "answered: WRONGTYPE"),
+        ("CONFIG SET min-replicas-to-write 1", "redis://{}", RedisUnavailable, "answered: NOREPLICAS"),
+        ("CONFIG SET maxclients 1", "redis://{}", RedisUnavailable, "maxclients"),
+        ("PING", "redis://:w0rd@{}", RedisRefused, "answered: unknown command 'AUTH'"),
+        ("PING", "redis+sentinel://{}/main", RedisRefused, "answered: unknown command 'SENTINEL'"),
+        ("PING", "rediss://{}?ssl_ca_certs=absent.pem", RedisRefused, "does not exist"),
+    ],
+)
+async def test_what_redis_answers_is_told_and_only_a_lasting_answer_is_a_refusal(fleet, command, url, kind, expected):
+    redis = fleet.own_redis("--rename-command", "AUTH", "")
+    redis.client.execute_command(*command.format(f"tenterhook:{fleet.namespace}:format").split())
+    fleet.url = url.format(f"127.0.0.1:{redis.port}")
+    said = await refusal(fleet, kind)
+    assert expected in said
+    assert "w0rd" not in said
+
+
+async def test_a_sentinel_that_wants_a_password_says_so(fleet):
+    port = free_port()
+    (config := fleet.directory / "sentinel.conf").write_text(f"bind 127.0.0.1\nport {port}\nrequirepass w0rd\n")
+    fleet.adopt(Process([find_program(), config, "--sentinel"], fleet.directory / "log")).logged("Sentinel ID")
+    fleet.url = f"redis+sentinel://127.0.0.1:{port}/main"
+    assert "sentinel_password" in await refusal(fleet, RedisRefused)
+
+
+async def test_a_refusal_stops_start_up_but_is_waited_out_from_a_redis_that_came_later(fleet, caplog):
+    port = free_port()
+    store = Store(f"redis://127.0.0.1:{port}/2", Keys())
+    await (early := Joining(store)).begin()
+    finished = asyncio.create_task(early.finish())
+    redis = fleet.another_redis("--databases", "1", port=port)
+    with pytest.raises(RedisRefused):
+        await Joining(store).begin()
+    await eventually(lambda: "out of range" in caplog.text)
+    redis.kill()
+    fleet.another_redis(port=port)
+    await finished
+    assert await store.redis.get(store.keys.format) == b"1"
+    await store.close()
 
 
 async def test_a_cluster_is_refused_by_name(fleet):
