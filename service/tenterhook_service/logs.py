@@ -1,7 +1,9 @@
 """The form of a long-running process's log."""
 
+import io
 import json
 import logging
+import sys
 from datetime import UTC, datetime
 
 from tenterhook._failures import exception_text, log
@@ -25,6 +27,9 @@ class _JsonLines(logging.Formatter):
 
 
 def start_logging(settings: Settings) -> None:
+    # Or what a hook prints to a pipe or a file would show only at the exit.
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(line_buffering=True)
     handler = logging.StreamHandler()
     plain = logging.Formatter("%(asctime)s %(levelname)s [%(process)d] %(message)s")
     handler.setFormatter(_JsonLines() if settings.log_format == "json" else plain)

@@ -4,10 +4,12 @@ import asyncio
 import fcntl
 import hashlib
 import os
+import re
 import shutil
 import subprocess
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager, suppress
+from itertools import product
 from pathlib import Path
 from typing import IO
 from urllib.parse import quote
@@ -18,6 +20,7 @@ from tenterhook.errors import ConfigError
 from tenterhook_service.children import Child, kept_running
 from tenterhook_service.settings import Settings
 from tenterhook_workers.keys import Keys
+from tenterhook_workers.preflight import OLDEST_REDIS
 from tenterhook_workers.store import RedisUnavailable, Store
 
 _PROGRAMS = ("redis-server", "valkey-server")
@@ -31,15 +34,26 @@ def user_directory() -> Path:
 
 
 def find_program() -> str:
-    # Ours first: the set-up puts one there only when PATH has none, or one that is too old.
-    for path in (str(user_directory() / "redis" / "bin"), None):
-        for name in _PROGRAMS:
-            if program := shutil.which(name, path=path):
-                return program
-    raise ConfigError(
-        "no redis-server or valkey-server is installed: run `sudo apt-get install redis-server` or "
-        "`brew install redis`, or give --redis URL"
-    )
+    """The first that is new enough. Ours come first: the set-up puts one there only when PATH has no good one."""
+    problem = "no redis-server or valkey-server is installed"
+    advice = "run `sudo apt-get install redis-server` or `brew install redis`"
+    for directories in ([str(user_directory() / "redis" / "bin")], os.get_exec_path()):
+        for name, directory in product(_PROGRAMS, directories):
+            if program := shutil.which(name, path=directory):
+                if not (version := _version_if_old(program)):
+                    return program
+                problem = f"{program} is version {version}"
+                advice = f"put Redis {OLDEST_REDIS} or later, or Valkey, on PATH"
+    raise ConfigError(f"{problem}: {advice}, or give --redis URL")
+
+
+def _version_if_old(program: str) -> str | None:
+    try:
+        said = subprocess.run([program, "--version"], capture_output=True, text=True, errors="replace").stdout
+    except OSError as error:
+        raise ConfigError(f"cannot run {program}: {error.strerror}") from None
+    found = re.search(r" v=((\d+)\S*)", said)
+    return found[1] if found and int(found[2]) < OLDEST_REDIS else None
 
 
 def url_for(settings: Settings) -> str:

@@ -8,12 +8,15 @@ import stat
 import psutil
 import pytest
 
+from tenterhook import ConfigError
+from tenterhook_service.private_redis import find_program
 from tests.support.v0alpha1 import Stub
 from tests.support.waiting import until
 
 HOOKS = """
 @hooks.lifespan
 def life():
+    print("a lifespan opened")
     yield
     note(closed=os.getpid())
 
@@ -74,7 +77,8 @@ def test_its_children_end_with_it_and_the_queue_outlives_it(alone, ending, name)
 def test_only_this_user_and_one_server_can_use_it_and_a_dead_worker_is_replaced(alone):
     data = alone.directory / "data"
     (alone.directory / "tenterhook.toml").write_text("# No policies.\n")
-    server = alone.front_end("--data-dir", data)
+    server = alone.front_end("--data-dir", data, env={"PYTHONUNBUFFERED": ""})
+    assert "a lifespan opened" in server.log
     (redis,) = (child for child in family(server) if child.name().endswith("-server"))
     assert stat.S_IMODE(os.stat(server.logged(r"unix://(\S+\.sock)")[1]).st_mode) == 0o600  # noqa: PTH116
     assert not redis.net_connections("inet")
@@ -96,3 +100,19 @@ def test_with_no_redis_program_one_line_says_what_to_do(alone):
     nowhere = dict.fromkeys(("PATH", "HOME", "XDG_DATA_HOME"), str(alone.directory))
     (line,) = alone.run("serve", "--hooks", "hooks.py", *FREE_PORTS, status=1, env=nowhere).stderr.splitlines()
     assert "apt-get install redis-server" in line
+
+
+def test_an_old_redis_is_named_or_passed_over_for_a_newer_one(tmp_path, monkeypatch):
+    def install(directory, version):
+        (program := tmp_path / directory / "redis-server").parent.mkdir()
+        program.write_text(f"#!/bin/sh\necho Redis server v={version} sha=0\n")
+        program.chmod(0o755)
+        return str(program)
+
+    for name in ("HOME", "XDG_DATA_HOME"):
+        monkeypatch.setenv(name, str(tmp_path))
+    monkeypatch.setenv("PATH", f"{tmp_path}/first:{tmp_path}/second")
+    old = install("first", "6.0.16")
+    with pytest.raises(ConfigError, match=f"{old} is version 6.0.16: put Redis 7"):
+        find_program()
+    assert install("second", "10.0.0") == find_program()

@@ -16,4 +16,4 @@ async def limit_history(event: PreLLMCall) -> PreLLMCallOut | None:
 # An async hook runs afterwards, in a worker, at least once for each event. If it raises, it is retried.
 @hooks.on_error
 def report_error(event: OnError) -> None:
-    print(f"agent {event.agent_id!r} failed at {event.stage!r} with {event.error_type!r}", flush=True)
+    print(f"agent {event.agent_id!r} failed at {event.stage!r} with {event.error_type!r}")
