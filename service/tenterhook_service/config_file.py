@@ -2,6 +2,7 @@
 
 import re
 import tomllib
+import unicodedata
 from itertools import pairwise
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -77,7 +78,14 @@ def _parse(file: TextFile) -> dict[str, Any]:
     try:
         return tomllib.loads(file.text)
     except (ValueError, RecursionError) as error:
-        raise ConfigError(f"{file.path}: {error}") from None
+        raise ConfigError(f"{file.path}: {error}{_odd_character(file.text, str(error))}") from None
+
+
+def _odd_character(text: str, message: str) -> str:
+    """Text that is pasted from a page brings curly quotes and spaces that look right."""
+    at = re.search(r"line (\d+), column (\d+)", message)
+    found = text.split("\n")[int(at[1]) - 1][int(at[2]) - 1 :][:1] if at else ""
+    return "" if found.isascii() else f"; retype the {unicodedata.name(found, 'character').lower()} there"
 
 
 def _keys(file: TextFile, table: dict[str, Any], start: int = 0) -> dict[str, Any]:

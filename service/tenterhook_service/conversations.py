@@ -27,7 +27,7 @@ class Conversation(NamedTuple):
         calls: dict[Any, dict[str, Any]] = {}
         steps = 0
         for position, message in enumerate(self.messages):
-            role = message["role"].lower()
+            role = message["role"]
             if role == "user":
                 steps = 0
             elif role == "assistant":
@@ -35,24 +35,30 @@ class Conversation(NamedTuple):
                 yield "pre_llm_call", request | tools
                 yield "on_llm_response", {"Model": self.model, "Message": message}
                 yield "post_llm_call", {"Model": self.model, "Message": message}
-                asked = [_tool_call(call.get("id"), call["function"]) for call in message.get("tool_calls") or ()]
+                asked = [_tool_call(call.get("id"), call["function"]) for call in _calls_of(message)]
                 for call in asked:
                     yield "pre_tool_call", call | {"LoopCount": steps}
                 steps += 1
                 # Ids repeat within a conversation, so a result belongs to the latest message that has its id.
                 calls = {call["ToolCallID"]: call for call in asked}
-            elif role == "tool":
+            elif role in ("tool", "function"):
                 call_id = message.get("tool_call_id") or ""
                 result = (calls.get(call_id) or _tool_call(call_id, message)) | {"Result": message.get("content")}
                 yield "on_tool_result", result
                 yield "post_tool_call", result
 
     def _system_prompt(self) -> str:
-        contents = (each.get("content") for each in self.messages if each["role"].lower() in ("system", "developer"))
+        contents = (each.get("content") for each in self.messages if each["role"] in ("system", "developer"))
         content = next(contents, None)
         if isinstance(content, list):
             return "".join(str(part.get("text", "")) for part in content if isinstance(part, dict))
         return content if isinstance(content, str) else ""
+
+
+def _calls_of(message: dict[str, Any]) -> Any:
+    """The format's older form has one `function_call`, with no id, and its result has the role `function`."""
+    older = message.get("function_call")
+    return message.get("tool_calls") or ([{"function": older}] if older else [])
 
 
 def _tool_call(call_id: str | None, function: dict[str, Any]) -> dict[str, Any]:
@@ -100,16 +106,26 @@ def _parse(path: Path, number: int, line: str) -> Conversation:
     if not isinstance(messages, list):
         raise wrong('a conversation is an object with "messages", an array')
     for position, message in enumerate(messages, 1):
-        if not (isinstance(message, dict) and isinstance(message.get("role"), str)):
-            raise wrong(f'message {position} has no "role"')
-        if message["role"].lower() not in _ROLES:  # Passing it over would hide its calls from a dry run.
-            raise wrong(f'message {position} has an unknown "role"; {suggest(message["role"], _ROLES)}')
-        calls = message.get("tool_calls") or []
-        if not (isinstance(calls, list) and all(map(_is_tool_call, calls))):
-            raise wrong(f'message {position} has "tool_calls" that are not objects with an "id" and a "function"')
-        if not isinstance(message.get("tool_call_id", ""), str | None):
-            raise wrong(f'message {position} has a "tool_call_id" that is not a string')
+        if fault := _fault_of(message):
+            raise wrong(f"message {position} has {fault}")
+    messages = [message | {"role": message["role"].lower()} for message in messages]
     return Conversation(number, fields.get("model") or "", messages, fields.get("tools"))
+
+
+def _fault_of(message: Any) -> str | None:
+    """Passing over any of these would hide calls from a dry run."""
+    if not (isinstance(message, dict) and isinstance(message.get("role"), str)):
+        return 'no "role"'
+    if message["role"].lower() not in _ROLES:
+        return f'an unknown "role"; {suggest(message["role"], _ROLES)}'
+    if not (isinstance(calls := _calls_of(message), list) and all(map(_is_tool_call, calls))):
+        return '"tool_calls" that are not objects with an "id" and a "function"'
+    if not isinstance(message.get("tool_call_id", ""), str | None):
+        return 'a "tool_call_id" that is not a string'
+    parts = content if isinstance(content := message.get("content"), list) else []
+    if not calls and any(isinstance(part, dict) and part.get("type") == "tool_use" for part in parts):
+        return 'a "tool_use" part; convert the file to the OpenAI chat format, with "tool_calls"'
+    return None
 
 
 def _is_tool_call(call: Any) -> bool:

@@ -39,7 +39,8 @@ class Settings:
         None,
         _ADDRESS,
         "HOST:PORT",
-        f"Where to serve /metrics, /healthz and /readyz. A front end's default is {DEFAULT_HTTP}; a worker has none.",
+        f"Where to serve /metrics, /healthz, /readyz and a front end's dashboard. "
+        f"A front end's default is {DEFAULT_HTTP}; a worker has none.",
     )
     redis: str | None = _setting(
         None, click.STRING, "URL", "redis://, rediss://, unix:// or redis+sentinel://. Default: the private Redis."
@@ -49,7 +50,9 @@ class Settings:
     )
     namespace: str = _setting(DEFAULT_NAMESPACE, click.STRING, "NAME", "Keeps queues on one Redis apart.")
 
-    processes: int = _setting(1, click.IntRange(1, 256), "N", "How many to run, behind one port and one /metrics.")
+    processes: int = _setting(
+        1, click.IntRange(1, 256), "N", "How many processes to run, behind one port and one /metrics."
+    )
 
     budget_ms: int = _setting(
         round(BUDGET_S * 1000), _POSITIVE, "N", "The time that the blocking hooks of one call share."
@@ -59,7 +62,7 @@ class Settings:
     max_queued_per_org: int = _setting(_BOUND.per_org, _NATURAL, "N", "The bound on one org's events; 0 is none.")
     min_replicas: int = _setting(0, _NATURAL, "N", "Replicas that must have an event before its OK.")
     max_in_flight: int = _setting(1024, _POSITIVE, "N", "Calls of each kind at once; more get UNAVAILABLE.")
-    max_in_flight_bytes: int = _setting(128 * 2**20, _POSITIVE, "N", "Their size together.")
+    max_in_flight_bytes: int = _setting(128 * 2**20, _POSITIVE, "N", "The size of those calls together.")
     max_wait_ms: int = _setting(1000, _POSITIVE, "N", "How long calls may wait for the CPU before they are shed.")
 
     max_dead_letters: int = _setting(_TERMS.max_dead_letters, _POSITIVE, "N", "The bound on dead letters.")
@@ -75,7 +78,7 @@ class Settings:
     insecure: bool = _setting(False, click.BOOL, "", "Listen beyond loopback with neither TLS nor tokens.")
 
     dashboard_token: str | None = _setting(
-        None, click.STRING, "TOKEN", "Its password. Beyond loopback it is off without."
+        None, click.STRING, "TOKEN", "The dashboard's password, which it needs beyond loopback."
     )
     dashboard_payloads: bool = _setting(False, click.BOOL, "", "Let the dashboard show dead letters' payloads.")
 

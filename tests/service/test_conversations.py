@@ -1,8 +1,12 @@
 import gzip
+import json
+import os
 
 import pytest
+from click.testing import CliRunner
 
 from tenterhook import ConfigError
+from tenterhook_service.cli import main
 from tenterhook_service.conversations import read_conversations
 
 LINE = '{"model": "m", "messages": [{"role": "user", "content": "é"}, {"role": "assistant", "content": "b"}]}'
@@ -14,7 +18,7 @@ def events(path):
 
 def test_a_file_reads_the_same_however_it_was_saved(tmp_path):
     (clean := tmp_path / "clean.jsonl").write_text(f"{LINE}\n{LINE}\n", "utf-8")
-    saved = f"\ufeff{LINE.replace('messages', 'Messages')}\r\n\r\n  \r\n{LINE}".encode()
+    saved = f"\ufeff{LINE.replace('messages', 'Messages').replace('user', 'User')}\r\n\r\n  \r\n{LINE}".encode()
     (other := tmp_path / "other.JSONL.GZ").write_bytes(gzip.compress(saved))
     assert events(other) == events(clean)
     assert [point for point, _ in events(clean)].count("pre_llm_call") == 2
@@ -28,10 +32,27 @@ def test_a_file_reads_the_same_however_it_was_saved(tmp_path):
         (LINE.encode("utf-16"), "not UTF-8"),
         (b"[" * 100_000, "not JSON"),
         (b'{"messages": [{}]}', 'message 1 has no "role"'),
+        (LINE.replace('"b"', '[{"type": "tool_use"}]').encode(), 'message 2 has a "tool_use" part'),
     ],
-    ids=range(5),
+    ids=range(6),
 )
 def test_a_bad_line_is_named(tmp_path, text, cause):
     (path := tmp_path / "bad.jsonl").write_bytes(text)
     with pytest.raises(ConfigError, match=cause):
         events(path)
+
+
+def test_the_older_form_of_a_tool_call_fires_the_tool_points(tmp_path):
+    asks = {"role": "assistant", "function_call": {"name": "refund", "arguments": '{"amount": 5}'}}
+    answer = {"role": "function", "name": "refund", "content": "done"}
+    (path := tmp_path / "older.jsonl").write_text(json.dumps({"messages": [asks, answer]}))
+    call, fired = {"ToolName": "refund", "ToolCallID": "", "Arguments": {"amount": 5}}, dict(events(path))
+    assert fired["pre_tool_call"] == call | {"LoopCount": 0}
+    assert fired["on_tool_result"] == fired["post_tool_call"] == call | {"Result": "done"}
+
+
+def test_a_pipe_is_refused_rather_than_replayed_as_nothing(tmp_path):
+    os.mkfifo(pipe := tmp_path / "pipe")
+    result = CliRunner().invoke(main, ["replay", str(pipe), "--dry-run"])
+    assert result.exit_code == 1
+    assert "cannot be a pipe" in result.output

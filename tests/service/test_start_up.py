@@ -111,6 +111,8 @@ def test_a_config_reads_the_same_however_it_was_saved_and_its_paths_are_its_own(
         ("budget_ms = 1\nbudget-ms = 2", "tenterhook.toml:2: budget_ms is set twice"),
         ("[serve]\nbudget_ms = 1", "tenterhook.toml:1: unknown key 'serve'"),
         ("budget_ms = ", "tenterhook.toml: Invalid value"),
+        ("\nbudget_ms =\u00a01", "(at line 2, column 12); retype the no-break space there"),
+        ("hooks = \u201cmine.py\u201d", "retype the left double quotation mark"),
         ("budget_ms = 1".encode("utf-16"), "save it as UTF-8"),
     ],
 )

@@ -12,6 +12,7 @@ from tenterhook_workers.envelope import Entry
 from tenterhook_workers.store import Store
 
 LETTER_ID = r"[0-9]{1,18}-[0-9]{1,18}"
+_NEWEST, _NEWEST_PAGES = 50, 20
 
 
 class Failure(NamedTuple):
@@ -63,10 +64,10 @@ class DeadLetters:
         """Up to 50, from among the newest 2,000, so that a page view costs Redis little."""
         found: list[dict[str, Any]] = []
         pages = self._pages("XREVRANGE", "+", "-", wanted)
-        for _ in range(20):
-            if len(found) < 50:
+        for _ in range(_NEWEST_PAGES):
+            if len(found) < _NEWEST:
                 found += await anext(pages, [])
-        return found[:50]
+        return found[:_NEWEST]
 
     async def _pages(self, direction: str, start: str, end: str, wanted: Filter) -> AsyncIterator[list[dict[str, Any]]]:
         while page := await self._store.run("dead_list", direction, start, end):

@@ -11,7 +11,7 @@ from tenterhook_service.settings import SETTINGS, Settings
 from tenterhook_workers.store import Store
 
 
-@click.command()
+@click.command(short_help="Load the hooks and settings, and list what would run.")
 @with_settings(*SETTINGS)
 def check(settings: Settings) -> None:
     """Load the hooks, policies and settings, and list what would run, without starting anything.

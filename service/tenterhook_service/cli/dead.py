@@ -52,7 +52,7 @@ def _chosen(verb: str) -> Callable[[Command], Command]:
     return decorate
 
 
-@click.group()
+@click.group(short_help="List, show, retry or purge dead letters.")
 def dead() -> None:
     """List, show, retry or purge dead letters: pairs of an event and a hook that failed for good."""
 
@@ -89,7 +89,7 @@ def show(settings: Settings, letter_id: str) -> None:
     print_json({**_dated(letter), **content_of(data)})
 
 
-@dead.command()
+@dead.command(short_help="Queue dead letters again.")
 @with_settings(*OF_REDIS)
 @_chosen("Retry")
 def retry(settings: Settings, ids: tuple[str, ...], everything: bool, wanted: Filter) -> None:

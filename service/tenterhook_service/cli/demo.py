@@ -19,7 +19,7 @@ _BOUND, _FLOOD = 20, 50
 _PATIENCE_S = 60
 
 
-@click.command()
+@click.command(short_help="Start everything, and show it at work.")
 @click.option("--keep", is_flag=True, help="Then keep a varied load running, to watch on the dashboard, until Ctrl-C.")
 def demo(keep: bool) -> None:
     """Start everything, run a short conversation through it, show what happened, and exit.

@@ -1,11 +1,11 @@
 import json
-from typing import Any, BinaryIO
+from typing import Any, BinaryIO, NoReturn
 
 import click
 
 from tenterhook._points import POINTS
 from tenterhook._wire import MAX_MESSAGE_BYTES
-from tenterhook.errors import Denied, NeedsApproval, TenterhookError
+from tenterhook.errors import Denied, HookFailed, NeedsApproval, TenterhookError
 from tenterhook_service.cli._output import plain, print_json
 from tenterhook_service.cli._target import Target, with_target
 
@@ -13,7 +13,7 @@ _FIRED = [name for name, point in POINTS.items() if point.wires]
 _DENIED = 3
 
 
-@click.command(epilog=f"POINT is one of {', '.join(_FIRED)}.")
+@click.command(short_help="Fire one event at a front end.", epilog=f"POINT is one of {', '.join(_FIRED)}.")
 @click.argument("point", type=click.Choice(_FIRED, case_sensitive=False), metavar="POINT")
 @click.argument("file", type=click.File("rb"), required=False)
 @click.option("--session", "session_id", metavar="ID", help="The session. Default: a new one.")
@@ -40,6 +40,8 @@ def fire(point: str, file: BinaryIO | None, session_id: str | None, target: Targ
             what = "approval is asked for" if isinstance(denial, NeedsApproval) else "denied"
             click.echo(plain(f"{what} by hook {denial.hook}: {denial}"), err=True)
             raise SystemExit(_DENIED) from None
+        except HookFailed as failure:
+            raise click.ClickException(plain(f"{failure}; see the front end's log")) from None
         except TenterhookError as error:
             raise click.ClickException(plain(error)) from None
 
@@ -48,8 +50,10 @@ def _read(file: BinaryIO) -> dict[str, Any]:
     data, name = file.read(MAX_MESSAGE_BYTES + 1), plain(file.name)
     if len(data) > MAX_MESSAGE_BYTES:
         raise click.ClickException(f"{name}: the payload is larger than the limit of 16 MiB")
+    if not data.strip():
+        raise click.ClickException(f"{name}: it is empty; for no payload, leave FILE out")
     try:
-        payload = json.loads(data)
+        payload = json.loads(data, parse_constant=_refuse_constant)
     except RecursionError:
         raise click.ClickException(f"{name}: the payload is nested too deeply") from None
     except UnicodeDecodeError:
@@ -59,3 +63,8 @@ def _read(file: BinaryIO) -> dict[str, Any]:
     if not isinstance(payload, dict):
         raise click.ClickException(f'{name}: the payload must be a JSON object, such as {{"Model": "large"}}')
     return payload
+
+
+def _refuse_constant(name: str) -> NoReturn:
+    """Python reads NaN and Infinity, which hooks would then see as null."""
+    raise ValueError(f"it holds {name}")

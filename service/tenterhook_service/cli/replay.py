@@ -40,6 +40,8 @@ def replay(settings: Settings, file: Path, as_json: bool, dry_run: bool, target:
     source_of = click.get_current_context().get_parameter_source
     if not dry_run and source_of("hooks") is click.core.ParameterSource.COMMANDLINE:
         raise click.UsageError("--hooks needs --dry-run; without it, the events go to a front end's own hooks")
+    if not file.is_file():
+        raise ConfigError(f"{file}: it is read twice, so it cannot be a pipe; save it to a file, plain or .gz")
     wire = target.options["wire"]
     points = {name for name, point in POINTS.items() if wire in point.wires and (point.blocking or not dry_run)}
     # Read once beforehand, so that a bad line stops the replay before anything is fired.

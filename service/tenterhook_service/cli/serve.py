@@ -9,7 +9,7 @@ from tenterhook_service.process import run_process
 from tenterhook_service.settings import SETTINGS, Settings
 
 
-@click.command()
+@click.command(short_help="Run a front end; with no --redis, also a worker and a Redis.")
 @with_settings(*SETTINGS)
 @as_child
 def serve(settings: Settings, report_to: Path | None) -> None:

@@ -20,7 +20,7 @@ _ROWS = 5
 _COLOURS = {"critical": "red", "warning": "yellow"}
 
 
-@click.command()
+@click.command(short_help="Show the fleet's queue, hooks, orgs and processes.")
 @with_settings(*OF_REDIS)
 @click.option("--json", "as_json", is_flag=True, help="Print one JSON object; with --watch, one a line.")
 @click.option("--watch", is_flag=True, help=f"Refresh every {_WATCH_EVERY_S} s, until Ctrl-C.")
