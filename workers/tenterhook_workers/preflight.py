@@ -89,5 +89,5 @@ def _explained(store: Store, error: exceptions.RedisError) -> RedisUnavailable |
         return RedisUnavailable(f"TLS with {store!r} failed: {cause.reason or 'a file in its URL is not PEM'}")
     # Redis sends its reason and hangs up, and we may be writing by then.
     if isinstance(cause, ConnectionResetError | BrokenPipeError) or re.search("closed by server|max number", text):
-        return RedisUnavailable(f"{store!r} hung up: it may want TLS, be in protected mode or be at maxclients")
+        return RedisUnavailable(f"{store!r} hung up: check TLS, client certificates, protected mode and maxclients")
     return None
