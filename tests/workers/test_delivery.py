@@ -259,11 +259,23 @@ async def test_a_job_is_locked_by_one_worker_and_only_while_it_is_queued(queue, 
     await queue.put(300)
     jobs = [job.decode() for job in fleet.redis.client.zrange(fleet.key("jobs"), 0, -1)]
     first, second = (Consumer(queue.store, Terms(), []) for _ in range(2))
-    assert await first.lock(["gone", *jobs]) == 1
-    assert await second.lock(jobs) == 1
-    assert await first.take(1, jobs[0])
+    assert await first.lock(["gone", *jobs]) == jobs[0]
+    assert await second.lock(jobs) == jobs[1]
+    assert (await first.take((1, jobs[0])))[0].id == 1
     assert await second.lock(jobs[:2]) is None
     assert 0 < fleet.redis.client.pttl(f"arq:in-progress:{jobs[1]}") <= Terms().lease_ms
+
+    assert (await first.take(None))[0].id == 3
+    assert await first.take(None) == (None, False)
+
+
+async def test_one_job_takes_the_batches_behind_its_own(queue, monkeypatch):
+    seen, run, run_job = recorder(queue.hooks), [], arq.worker.Worker.run_job
+    monkeypatch.setattr(arq.worker.Worker, "run_job", lambda *job: run.append(job) or run_job(*job))
+    sent = await queue.put(1000)
+    queue.work()
+    await queue.is_clean()
+    assert (sorted(seen), len(run)) == (sorted(sent), 1)
 
 
 async def test_running_jobs_do_not_hide_the_next_from_arq(queue):

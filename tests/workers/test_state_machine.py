@@ -79,11 +79,13 @@ class Machine(RuleBasedStateMachine):
             assert self.run(self.queue.status()).events == before.events + fits
             self.owed.update((each.id, hook) for hook in hooks if fits)
 
-    @rule()
-    def take(self):
+    @rule(by_name=st.booleans())
+    def take(self, by_name=True):
         for job, batch in self.client.zrange(self.prefix + "jobs", 0, 0, withscores=True):
-            self.hold(self.run(self.consumer.take(int(batch), job)))
-            assert self.run(self.consumer.take(int(batch), job)) is None
+            taken, more = self.run(self.consumer.take((int(batch), job) if by_name else None))
+            assert (taken.id, more) == (batch, self.client.zcard(self.prefix + "jobs") > 0)
+            self.hold(taken)
+            assert self.run(self.consumer.take((int(batch), job))) == (None, more)
 
     @rule(hook=st.sampled_from(HOOKS))
     def take_backlog(self, hook):

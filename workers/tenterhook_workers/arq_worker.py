@@ -1,7 +1,8 @@
-"""arq's worker, changed only where it would lose a slot, stop on a Redis error, or poll."""
+"""arq's worker, changed where it would poll, stop on a Redis error, or make round trips that it can do without."""
 
 import asyncio
 import logging
+from collections.abc import Callable, Coroutine
 from contextlib import suppress
 from typing import Any
 
@@ -12,21 +13,21 @@ from tenterhook_workers.consumer import Consumer
 from tenterhook_workers.dispatcher import Dispatcher
 from tenterhook_workers.store import RedisUnavailable
 
-# One batch can be on its way from Redis while the one before it runs.
-_OPENING_AT_ONCE = 2
 _WINDOW = 16
-# When other workers have locked every job in the window, those behind it come into view this soon.
-_ALL_LOCKED_S = 0.02
+# A job that was locked by another worker, or that failed, must not leave those behind it waiting for the sweep.
+_LOOK_AGAIN_S = 0.02
 _NO_TIMEOUT_S = 10 * 365 * 86400
 
 
 class ArqWorker(arq.worker.Worker):
-    """arq finds and runs a job. The job only points at a batch; our lease says who owns that."""
+    """arq finds and runs a job, one at a time. The job only points at a batch; our lease says who owns that."""
 
-    def __init__(self, consumer: Consumer, dispatcher: Dispatcher) -> None:
+    def __init__(
+        self, consumer: Consumer, dispatcher: Dispatcher, spawn: Callable[[Coroutine[Any, Any, None]], object]
+    ) -> None:
         store = consumer.store
         super().__init__(
-            [arq.worker.func(self._run_batch, name="batch", max_tries=2**31)],
+            [arq.worker.func(self._take_batches, name="batch", max_tries=2**31)],
             queue_name=store.keys.jobs,
             redis_pool=ArqRedis(store.redis.connection_pool),
             handle_signals=False,
@@ -40,43 +41,36 @@ class ArqWorker(arq.worker.Worker):
         """Set it when there may be a job."""
         self._consumer = consumer
         self._dispatcher = dispatcher
-        self._opening: dict[str, asyncio.Timeout | None] = {}
+        self._spawn = spawn
         logging.getLogger("arq").setLevel(logging.ERROR)
 
     async def main(self) -> None:
         while True:
             await self.news.wait()
-            await self._dispatcher.until(self._has_room)
+            await self._dispatcher.until(lambda: self._dispatcher.has_room)
             self.news.clear()
             # Whoever sweeps reports the trouble, and sets `news` again.
             with suppress(RedisUnavailable):
-                async with self._consumer.store.operation() as self._poll_deadline:
+                async with self._consumer.store.operation():
                     await self._poll_iteration()
+            if self.tasks:
+                # Not awaited itself, since arq would swallow our cancellation.
+                (ended,), _ = await asyncio.wait(self.tasks.values())
+                self.tasks.clear()
+                ended.result()
 
     async def start_jobs(self, job_ids: list[bytes]) -> None:
-        """Each as there is room. arq's own takes four round trips to lock one, and leaks a slot on a Redis error."""
-        self._poll_deadline.reschedule(None)
-        found = [job for job in map(bytes.decode, job_ids) if job not in self.tasks]
-        recheck_s = _ALL_LOCKED_S
-        while found:
-            await self._dispatcher.until(self._has_room)
-            if (position := await self._consumer.lock(found)) is None:
-                break
-            job, *found = found[position:]
-            self._opening[job] = None
+        """arq's own takes four round trips to lock a job, and leaks a slot on each Redis error."""
+        if job_ids and (job := await self._consumer.lock(job_ids)):
             self.tasks[job] = self.loop.create_task(self.run_job(job, 0))
-            recheck_s = 0
-        if len(job_ids) == _WINDOW:
-            self.loop.call_later(recheck_s, self.news.set)
+        if len(job_ids) > 1:
+            self.loop.call_later(_LOOK_AGAIN_S, self.news.set)
 
     async def run_job(self, job_id: str, score: int) -> None:
-        try:
-            # A job that this loses is replaced by the sweep. arq's own commands have no deadline but this one.
-            with suppress(RedisUnavailable):
-                async with self._consumer.store.operation() as self._opening[job_id]:
-                    await super().run_job(job_id, score)
-        finally:
-            self._opened(job_id)
+        # A job that this loses is replaced by the sweep. arq's own commands have no deadline but this one.
+        with suppress(RedisUnavailable):
+            async with self._consumer.store.operation() as self._deadline:
+                await super().run_job(job_id, score)
 
     async def finish_job(self, *_: Any) -> None:
         """Taking the batch has removed the job. If it could not be taken, the job should stay for another try."""
@@ -84,27 +78,26 @@ class ArqWorker(arq.worker.Worker):
     async def heart_beat(self) -> None:
         """The sweep is our heartbeat."""
 
-    def _has_room(self) -> bool:
-        return len(self._opening) < _OPENING_AT_ONCE and self._dispatcher.has_room
-
-    def _opened(self, job_id: str) -> None:
-        self._opening.pop(job_id, None)
-        self._dispatcher.notify()
-
-    async def _run_batch(self, ctx: dict[Any, Any], *batch_id: Any, **_: Any) -> None:
-        job_id = ctx["job_id"]
-        if not (deadline := self._opening.get(job_id)) or deadline.expired():
+    async def _take_batches(self, ctx: dict[Any, Any], *batch_id: Any, **_: Any) -> None:
+        """The job's own, and then those that wait behind it, each in one round trip rather than four."""
+        if self._deadline.expired():
             return
-        deadline.reschedule(None)
-        try:
-            taken = await self._consumer.take(batch_id[0], job_id)
-        except RedisUnavailable:
-            return
-        batch = taken and self._dispatcher.accept(taken)
-        del taken  # The batch has its own copy, which it frees as it goes.
-        self._opened(job_id)
-        if batch:
-            await self._dispatcher.see_through(batch)
+        self._deadline.reschedule(None)
+        dispatcher = self._dispatcher
+        with suppress(RedisUnavailable):
+            more = await self._take((batch_id[0], ctx["job_id"]))
+            while more:
+                await dispatcher.until(lambda: dispatcher.has_room or dispatcher.is_paused)
+                if dispatcher.is_paused:
+                    self.news.set()
+                    return
+                more = await self._take(None)
+
+    async def _take(self, job: tuple[int, str] | None) -> bool:
+        taken, more = await self._consumer.take(job)
+        if taken:
+            self._spawn(self._dispatcher.see_through(self._dispatcher.accept(taken)))
+        return more
 
 
 def _job_for(batch_id: bytes) -> dict[str, Any]:

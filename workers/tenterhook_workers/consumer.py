@@ -46,15 +46,16 @@ class Consumer:
         former, self._identity = self._identity, _identity(hooks)
         self._former = (self._former | {former}) - {self._identity}
 
-    async def lock(self, jobs: Sequence[str]) -> int | None:
-        """The position of the first that is free. Its lock has to last only until its batch is taken."""
-        position: int | None = await self.store.run("lock", self.terms.lease_ms // 2, *jobs)
-        return position
+    async def lock(self, jobs: Sequence[bytes]) -> str | None:
+        """The first that is free. Its lock has to last only until its batch is taken."""
+        job: bytes | None = await self.store.run("lock", self.terms.lease_ms // 2, *jobs)
+        return job.decode() if job else None
 
-    async def take(self, batch_id: int, job_id: str) -> Taken | None:
+    async def take(self, batch_and_job: tuple[int, str] | None) -> tuple[Taken | None, bool]:
+        """That batch, or else the next whose job no worker has locked; and whether more wait."""
         token = secrets.token_hex(8)
-        reply = await self.store.run("take", batch_id, job_id, token, self.terms.lease_ms)
-        return reply and Taken(token, *reply)
+        more, reply = await self.store.run("take", token, self.terms.lease_ms, *batch_and_job or ())
+        return reply and Taken(token, *reply), bool(more)
 
     async def take_backlog(
         self, hook: str, pairs: int, *, even_early: bool = False

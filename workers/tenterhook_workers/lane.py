@@ -20,8 +20,8 @@ _PATIENCE_S = 0.1
 # A lane that is behind keeps what it can start in this time, and leaves the rest to any worker.
 _HORIZON_S = 0.5
 _MAX_WAITING = 4 * MAX_EVENTS
-# Hooks that never await give the loop back this often.
-_SLICE_S = 0.005
+# Hooks that never await give the loop back this often, or Redis would get no command until they were all done.
+_SLICE_S = 0.0005
 _DOWN_AFTER_FAILURES = 5
 _DOWN_AFTER_STALL_S = 5.0
 
@@ -50,7 +50,8 @@ class Lane:
 
     @property
     def holds_up_intake(self) -> bool:
-        return not self.behind and len(self._waiting) >= MAX_EVENTS
+        """Not for one batch, so that the next is on its way from Redis while that one runs."""
+        return not self.behind and len(self._waiting) > MAX_EVENTS
 
     @property
     def is_down(self) -> bool:

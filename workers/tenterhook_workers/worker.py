@@ -38,7 +38,7 @@ class Worker:
         self._dispatcher = Dispatcher(self._consumer, served, metrics.record, finished.inc)
         self.publisher = Publisher(store, metrics, self._describe)
         self._backlogs = Backlogs(self._consumer, self._dispatcher, self._spawn)
-        self._arq = ArqWorker(self._consumer, self._dispatcher)
+        self._arq = ArqWorker(self._consumer, self._dispatcher, self._spawn)
         self._leases = LeaseKeeper(store, terms, self._dispatcher.held, self._last_active)
         self._tasks: set[asyncio.Task[None]] = set()
         self._sweep_now = asyncio.Event()
@@ -90,8 +90,8 @@ class Worker:
         try:
             async with asyncio.timeout(_LAST_SETTLES_S):
                 # Takes that were under way are handed back too, rather than left to their leases.
-                await dispatcher.until(lambda: not dispatcher.held and not self._backlogs.taking)
                 await asyncio.gather(*self._arq.tasks.values())
+                await dispatcher.until(lambda: not dispatcher.held and not self._backlogs.taking)
         except TimeoutError:
             log.warning("stopping with %d batches unsettled; another worker will take them", len(dispatcher.held))
 

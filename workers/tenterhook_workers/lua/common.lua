@@ -15,6 +15,7 @@ local now_ms = math.floor(now_us / 1000)
 
 local function batch_key(id) return prefix .. 'batch:' .. id end
 local function entries_key(id) return prefix .. 'entries:' .. id end
+local function lock_key(job) return 'arq:in-progress:' .. job end
 local function backlog_key(hook) return prefix .. 'backlog:' .. hook end
 
 local function state(...)
@@ -61,7 +62,7 @@ end
 
 local function forget_job(job)
   redis.call('ZREM', JOBS, job)
-  redis.call('DEL', 'arq:job:' .. job, 'arq:retry:' .. job, 'arq:in-progress:' .. job)
+  redis.call('DEL', 'arq:job:' .. job, 'arq:retry:' .. job, lock_key(job))
 end
 
 -- A job's id is never used twice, so a paused worker that comes back can delete only its own lock.
