@@ -1,4 +1,4 @@
-"""The baselines' gRPC server. Like ours, it takes and gives bytes, and freezes what start-up allocated."""
+"""The baselines' gRPC server. Like ours, it takes and gives bytes, and is thrifty with collections and page faults."""
 
 import gc
 from collections.abc import Awaitable, Callable
@@ -7,6 +7,7 @@ import grpc
 
 from tenterhook._wire import v1
 from tenterhook._wire.v0alpha1 import SERVICE
+from tenterhook_service.process import keep_freed_memory
 
 
 async def serve(**handlers: Callable[[bytes, object], Awaitable[bytes]]) -> None:
@@ -17,5 +18,6 @@ async def serve(**handlers: Callable[[bytes, object], Awaitable[bytes]]) -> None
     port = server.add_insecure_port("127.0.0.1:0")
     await server.start()
     gc.freeze()
+    keep_freed_memory()
     print(f"ready on 127.0.0.1:{port}", flush=True)
     await server.wait_for_termination()

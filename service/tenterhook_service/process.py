@@ -29,6 +29,7 @@ def run_process(settings: Settings, main: Callable[[asyncio.Event], Awaitable[No
     """Runs `main` with an event that SIGTERM or SIGINT sets. No hook can keep the process from ending."""
     start_logging(settings)
     start_exporting()
+    keep_freed_memory()
     allowed_s = (settings.shutdown_delay_ms + settings.shutdown_grace_ms) / 1000 + _CLOSING_S
     loop, stop = uvloop.new_event_loop(), asyncio.Event()
     asyncio.set_event_loop(loop)
@@ -61,6 +62,14 @@ async def unless_stopped(stop: asyncio.Event, job: Awaitable[None]) -> None:
         task.cancel()
     for task in done:
         task.result()
+
+
+def keep_freed_memory() -> None:
+    """glibc hands a freed megabyte back to the system, and faulting it in again adds a quarter to a large call.
+
+    Once it has freed one block of this size, it keeps twice as much: see M_MMAP_THRESHOLD in mallopt(3).
+    """
+    bytes(4 * 2**20)
 
 
 def exit_stuck() -> None:

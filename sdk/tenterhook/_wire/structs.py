@@ -30,18 +30,19 @@ def parse(data: bytes) -> Struct:
 def source(struct: Struct, *, read_only: bool) -> tuple[list[str], Callable[[str], Any]]:
     # Sorted here and below, because a Struct's own order differs from process to process.
     fields, read = struct.fields, _read_frozen if read_only else _read_plain
-    return sorted(fields), lambda key: read(fields[key])
+    return sorted(fields), lambda key: (item := fields[key]).string_value or read(item)
 
 
 def _reader(make_dict: type[dict[str, Any]], make_list: type[list[Any]]) -> Callable[[Value], Any]:
     def read(value: Value) -> Any:
-        # Most values are text, and asking for it is cheaper than asking for the kind.
-        if text := value.string_value:
-            return text
+        if value.HasField("struct_value"):
+            fields, found = value.struct_value.fields, {}
+            for key in sorted(fields):
+                item = fields[key]
+                # Most items are text, and asking for that is cheaper than asking for the kind.
+                found[key] = item.string_value or read(item)
+            return make_dict(found)
         kind = value.WhichOneof("kind")
-        if kind == "struct_value":
-            fields = value.struct_value.fields
-            return make_dict({key: read(fields[key]) for key in sorted(fields)})
         if kind == "list_value":
             return make_list(map(read, value.list_value.values))
         if kind == "number_value":
@@ -51,7 +52,7 @@ def _reader(make_dict: type[dict[str, Any]], make_list: type[list[Any]]) -> Call
             return number if math.isfinite(number) else None
         if kind == "bool_value":
             return value.bool_value
-        return "" if kind == "string_value" else None
+        return value.string_value if kind == "string_value" else None
 
     return read
 
