@@ -4,6 +4,8 @@ import time
 import uuid
 from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
+from itertools import pairwise
+from statistics import median
 
 import psutil
 import pytest
@@ -144,5 +146,5 @@ def test_at_ten_times_what_its_cpu_can_serve_it_sheds_and_memory_stays_flat(flee
         until(lambda: stub.blocking.future(data).code() is StatusCode.OK)
     assert codes.keys() == {StatusCode.OK, StatusCode.UNAVAILABLE}
     assert codes[StatusCode.UNAVAILABLE] > 600
-    # Waiting calls would add 10 MB a second.
-    assert sizes[-1] - sizes[2] < 15, sizes
+    # Waiting calls would add 10 MB in every second. A stall of the machine adds as much, but only to its own second.
+    assert median(after - before for before, after in pairwise(sizes)) < 4, sizes
