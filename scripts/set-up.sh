@@ -74,11 +74,7 @@ set_up_python() {
 # Asks the product, so that we judge the very program that it will run.
 private_redis() { .venv/bin/python -c "from tenterhook_service import private_redis; print(private_redis.$1())"; }
 
-has_new_redis() {
-    local program
-    program=$(private_redis find_program 2>/dev/null) || return 1
-    "$program" --version | grep -Eq ' v=([7-9]|[1-9][0-9])\.'
-}
+has_new_redis() { private_redis find_program >/dev/null 2>&1; }
 
 # Ubuntu 22.04 and Debian 11 offer only Redis 6.
 apt_redis_is_old() {

@@ -28,7 +28,12 @@ class Conversation(NamedTuple):
         steps = 0
         for position, message in enumerate(self.messages):
             role = message["role"]
-            if role == "user":
+            if results := _results_in(message):
+                for call_id, content in results:
+                    result = (calls.get(call_id) or _tool_call(call_id, message)) | {"Result": content}
+                    yield "on_tool_result", result
+                    yield "post_tool_call", result
+            elif role == "user":
                 steps = 0
             elif role == "assistant":
                 request = {"Model": self.model, "Messages": self.messages[:position], "LoopCount": steps}
@@ -41,11 +46,6 @@ class Conversation(NamedTuple):
                 steps += 1
                 # Ids repeat within a conversation, so a result belongs to the latest message that has its id.
                 calls = {call["ToolCallID"]: call for call in asked}
-            elif role in ("tool", "function"):
-                call_id = message.get("tool_call_id") or ""
-                result = (calls.get(call_id) or _tool_call(call_id, message)) | {"Result": message.get("content")}
-                yield "on_tool_result", result
-                yield "post_tool_call", result
 
     def _system_prompt(self) -> str:
         contents = (each.get("content") for each in self.messages if each["role"] in ("system", "developer"))
@@ -56,9 +56,28 @@ class Conversation(NamedTuple):
 
 
 def _calls_of(message: dict[str, Any]) -> Any:
-    """The format's older form has one `function_call`, with no id, and its result has the role `function`."""
-    older = message.get("function_call")
-    return message.get("tool_calls") or ([{"function": older}] if older else [])
+    """The format's older form has one `function_call`, with no id. Anthropic's has `tool_use` parts."""
+    if calls := message.get("tool_calls"):
+        return calls
+    if older := message.get("function_call"):
+        return [{"function": older}]
+    return [
+        {"id": str(part.get("id") or ""), "function": {"name": part.get("name"), "arguments": part.get("input")}}
+        for part in _parts(message, "tool_use")
+    ]
+
+
+def _results_in(message: dict[str, Any]) -> list[tuple[str, Any]]:
+    """Each with the id of its call."""
+    if message["role"] in ("tool", "function"):
+        return [(message.get("tool_call_id") or "", message.get("content"))]
+    parts = _parts(message, "tool_result") if message["role"] == "user" else []
+    return [(str(part.get("tool_use_id") or ""), part.get("content")) for part in parts]
+
+
+def _parts(message: dict[str, Any], kind: str) -> list[dict[str, Any]]:
+    parts = content if isinstance(content := message.get("content"), list) else []
+    return [part for part in parts if isinstance(part, dict) and part.get("type") == kind]
 
 
 def _tool_call(call_id: str | None, function: dict[str, Any]) -> dict[str, Any]:
@@ -122,9 +141,6 @@ def _fault_of(message: Any) -> str | None:
         return '"tool_calls" that are not objects with an "id" and a "function"'
     if not isinstance(message.get("tool_call_id", ""), str | None):
         return 'a "tool_call_id" that is not a string'
-    parts = content if isinstance(content := message.get("content"), list) else []
-    if not calls and any(isinstance(part, dict) and part.get("type") == "tool_use" for part in parts):
-        return 'a "tool_use" part; convert the file to the OpenAI chat format, with "tool_calls"'
     return None
 
 

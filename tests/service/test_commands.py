@@ -15,7 +15,7 @@ def test_no_summary_of_a_command_is_cut_short(group):
 
 @pytest.mark.parametrize(
     ("payload", "cause"),
-    [("\n", "it is empty"), ('{"LoopCount": NaN}', "not JSON: it holds NaN"), ("[]", "must be a JSON object")],
+    [("\n", "it is empty"), ("{'a': 1}", "not JSON"), ("[]", "must be a JSON object")],
 )
 def test_fire_names_what_is_wrong_with_a_payload(payload, cause, tmp_path):
     (path := tmp_path / "payload.json").write_text(payload)

@@ -32,9 +32,8 @@ def test_a_file_reads_the_same_however_it_was_saved(tmp_path):
         (LINE.encode("utf-16"), "not UTF-8"),
         (b"[" * 100_000, "not JSON"),
         (b'{"messages": [{}]}', 'message 1 has no "role"'),
-        (LINE.replace('"b"', '[{"type": "tool_use"}]').encode(), 'message 2 has a "tool_use" part'),
     ],
-    ids=range(6),
+    ids=range(5),
 )
 def test_a_bad_line_is_named(tmp_path, text, cause):
     (path := tmp_path / "bad.jsonl").write_bytes(text)
@@ -42,11 +41,28 @@ def test_a_bad_line_is_named(tmp_path, text, cause):
         events(path)
 
 
-def test_the_older_form_of_a_tool_call_fires_the_tool_points(tmp_path):
-    asks = {"role": "assistant", "function_call": {"name": "refund", "arguments": '{"amount": 5}'}}
-    answer = {"role": "function", "name": "refund", "content": "done"}
+@pytest.mark.parametrize(
+    ("asks", "answer", "call_id"),
+    [
+        (
+            {"role": "assistant", "function_call": {"name": "refund", "arguments": '{"amount": 5}'}},
+            {"role": "function", "name": "refund", "content": "done"},
+            "",
+        ),
+        (
+            {
+                "role": "assistant",
+                "content": [{"type": "tool_use", "id": "t", "name": "refund", "input": {"amount": 5}}],
+            },
+            {"role": "user", "content": [{"type": "tool_result", "tool_use_id": "t", "content": "done"}]},
+            "t",
+        ),
+    ],
+    ids=["function_call", "tool_use"],
+)
+def test_other_forms_of_a_tool_call_fire_the_tool_points(tmp_path, asks, answer, call_id):
     (path := tmp_path / "older.jsonl").write_text(json.dumps({"messages": [asks, answer]}))
-    call, fired = {"ToolName": "refund", "ToolCallID": "", "Arguments": {"amount": 5}}, dict(events(path))
+    call, fired = {"ToolName": "refund", "ToolCallID": call_id, "Arguments": {"amount": 5}}, dict(events(path))
     assert fired["pre_tool_call"] == call | {"LoopCount": 0}
     assert fired["on_tool_result"] == fired["post_tool_call"] == call | {"Result": "done"}
 

@@ -1,5 +1,5 @@
 import json
-from typing import Any, BinaryIO, NoReturn
+from typing import Any, BinaryIO
 
 import click
 
@@ -53,7 +53,7 @@ def _read(file: BinaryIO) -> dict[str, Any]:
     if not data.strip():
         raise click.ClickException(f"{name}: it is empty; for no payload, leave FILE out")
     try:
-        payload = json.loads(data, parse_constant=_refuse_constant)
+        payload = json.loads(data)
     except RecursionError:
         raise click.ClickException(f"{name}: the payload is nested too deeply") from None
     except UnicodeDecodeError:
@@ -63,8 +63,3 @@ def _read(file: BinaryIO) -> dict[str, Any]:
     if not isinstance(payload, dict):
         raise click.ClickException(f'{name}: the payload must be a JSON object, such as {{"Model": "large"}}')
     return payload
-
-
-def _refuse_constant(name: str) -> NoReturn:
-    """Python reads NaN and Infinity, which hooks would then see as null."""
-    raise ValueError(f"it holds {name}")
