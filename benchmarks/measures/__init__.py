@@ -23,22 +23,27 @@ from benchmarks.measures import (
     summaries,
 )
 
-MEASURES: dict[str, Callable[[Plan], Result]] = {
+Measures = dict[str, Callable[[Plan], Result]]
+
+USUAL: Measures = {
+    "drain": drain.measure,
+    "end_to_end": end_to_end.measure,
+    "fire_hook_async": fire_hook_async.measure,
+    "idle": idle.measure,
+    "memory": memory.measure,
     "fire_hook": fire_hook.measure,
     "large_calls": large_calls.measure,
     "mixed_load": mixed_load.measure,
-    "fire_hook_async": fire_hook_async.measure,
+}
+"""What runs when none is named."""
+
+MEASURES: Measures = USUAL | {
+    "deep_queue": deep_queue.measure,
     "emit": emit.measure,
-    "drain": drain.measure,
-    "end_to_end": end_to_end.measure,
     "scale_out": scale_out.measure,
     "summaries": summaries.measure,
-    "memory": memory.measure,
-    "idle": idle.measure,
     "isolation": isolation.measure,
     "operations": operations.measure,
     "policies": policies.measure,
+    "soak": soak.measure,
 }
-
-LONG: dict[str, Callable[[Plan], Result]] = {"deep_queue": deep_queue.measure, "soak": soak.measure}
-"""These run only when they are named."""

@@ -27,7 +27,7 @@ CANDIDATES = {ARQ: arq_jobs.CANDIDATES, **peers.CANDIDATES}
 
 
 def measure(plan: Plan) -> Result:
-    events, peer_events = plan.size((20_000, 2500), (600, 100))
+    events, peer_events = plan.size((20_000, 1500), (600, 100))
     rivals = {name: tuned(plan, name) for name in CANDIDATES}
     sides = {
         US: partial(drain, Tenterhook(), events),
@@ -52,7 +52,7 @@ def measure(plan: Plan) -> Result:
 def tuned(plan: Plan, name: str) -> arq_jobs.Arq | peers.Peer:
     def trial(candidate: Queue) -> float:
         with fresh_bench() as bench:
-            rate = drain(candidate, 1500, bench)["rate"]
+            rate = drain(candidate, 1000, bench)["rate"]
         print(f"  {name} with {candidate}: {rate:,.0f} events/s", file=sys.stderr)
         return rate
 

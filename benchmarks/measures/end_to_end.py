@@ -16,7 +16,7 @@ from benchmarks.sides.ours import Tenterhook
 
 
 def measure(plan: Plan) -> Result:
-    events, peer_events = plan.size((30_000, 2500), (300, 50))
+    events, peer_events = plan.size((20_000, 1500), (300, 50))
     sides = {name: partial(_run, tuned(plan, name), peer_events) for name in CANDIDATES}
     rounds = alternate(plan, {US: partial(_run, Tenterhook(), events), **sides})
     best = fastest(rounds, sides)

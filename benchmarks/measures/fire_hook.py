@@ -1,14 +1,15 @@
 """How long a `FireHook` call takes.
 
-Every recorded `pre_llm_call` is serialized beforehand, and sent after a short warm-up by one caller, at 150 a second.
-A call is timed from when it was due, so a stall counts against every call that it delays. The time includes the
-Python client's own, on both sides.
+The recorded `pre_llm_call`s are serialized beforehand and dealt out among the rounds, so that each side gets all of
+them. One caller sends them after a short warm-up, at 150 a second. A call is timed from when it was due, so a stall
+counts against every call that it delays. The time includes the Python client's own, on both sides.
 
-We run one hook, which reads the last message, and then three: it, another guard and a rewrite.
- The baseline is a grpc.aio handler, on uvloop like ours, that does not
-even parse the request. Every call must succeed, and our metrics must show one run of the hook for each.
+We run one hook, which reads the last message, and then three: it, another guard and a rewrite. The baseline is a
+grpc.aio handler, on uvloop like ours, that does not even parse the request. Every call must succeed, and our metrics
+must show one run of each hook for each.
 """
 
+from collections.abc import Iterator
 from functools import partial
 
 from benchmarks.harness import load, payloads
@@ -31,12 +32,13 @@ def measure(plan: Plan) -> Result:
         raise RunFailed(f"{source} holds no call to a model")
     calls = plan.size(max(len(recorded), FEWEST_CALLS), 20)
     requests = payloads.llm_requests(calls)
+    parts = [requests[first :: plan.rounds] for first in range(plan.rounds)]
     rounds = alternate(
         plan,
         {
-            US: partial(_ours, requests, "hooks", 1),
-            THREE: partial(_ours, requests, "three_hooks", 3),
-            NOTHING: partial(_baseline, requests),
+            US: partial(_ours, iter(parts), "hooks", 1),
+            THREE: partial(_ours, iter(parts), "three_hooks", 3),
+            NOTHING: partial(_baseline, iter(parts)),
         },
     )
     rows = [
@@ -52,15 +54,15 @@ def measure(plan: Plan) -> Result:
     return Result(rounds, rows, notes)
 
 
-def _ours(requests: list[bytes], hooks: str, count: int, bench: Bench) -> Figures:
-    server = ours.Tenterhook(hooks=hooks).front_end(bench)
+def _ours(parts: Iterator[list[bytes]], hooks: str, count: int, bench: Bench) -> Figures:
+    server, requests = ours.Tenterhook(hooks=hooks).front_end(bench), next(parts)
     figures, runs = _time(server, requests), count * (len(requests[:WARM_UP]) + len(requests))
     expect("runs of the hook", ours.metric(server, "tenterhook_hook_runs_total", outcome="ok"), runs)
     return figures
 
 
-def _baseline(requests: list[bytes], bench: Bench) -> Figures:
-    return _time(nothing.front_end(bench), requests)
+def _baseline(parts: Iterator[list[bytes]], bench: Bench) -> Figures:
+    return _time(nothing.front_end(bench), next(parts))
 
 
 def _time(server: Server, requests: list[bytes]) -> Figures:

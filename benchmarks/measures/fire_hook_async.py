@@ -25,7 +25,7 @@ WARM_UP = 256
 
 
 def measure(plan: Plan) -> Result:
-    calls = plan.size(8000, 300)
+    calls = plan.size(5000, 300)
     sides = {
         US: partial(_ours, calls),
         ENQUEUE_JOB: partial(_enqueue_job, calls),

@@ -36,6 +36,7 @@ def measure(plan: Plan) -> Result:
     rows = [
         Row("Idle worker", "idle", "% of a core", TUNED_ARQ, Target("under", 2)),
         Row("Idle worker", "idle", "% of a core", PATIENT_ARQ),
+        Row("Event to hook on an idle queue, p50", "p50", "ms", TUNED_ARQ),
         Row("Event to hook on an idle queue, p99", "p99", "ms", TUNED_ARQ, Target("under", 10)),
         Row("Event to hook on an idle queue, p99", "p99", "ms", PATIENT_ARQ),
     ]

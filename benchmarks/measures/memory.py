@@ -1,5 +1,9 @@
-"""How much of Redis's memory a queued event takes: the growth of `used_memory` over a fill, without buffers."""
+"""How much of Redis's memory a queued event takes: the growth of `used_memory` over a fill, without buffers.
 
+It runs once, since it gives the same every time.
+"""
+
+from dataclasses import replace
 from functools import partial
 
 import msgpack
@@ -17,7 +21,9 @@ PAYLOAD = "its payload"
 
 def measure(plan: Plan) -> Result:
     events = plan.size(10_000, 300)
-    rounds = alternate(plan, {US: partial(_fill, Tenterhook(), events), "arq": partial(_fill, Arq(), events)})
+    rounds = alternate(
+        replace(plan, rounds=1), {US: partial(_fill, Tenterhook(), events), "arq": partial(_fill, Arq(), events)}
+    )
     rounds[PAYLOAD] = [{"bytes": len(msgpack.packb(tool_result(0)))}]
     row = partial(Row, "Redis memory for a queued event", "bytes", "bytes")
     return Result(rounds, [row(PAYLOAD, Target("ratio at most", 1.25)), row("arq")])

@@ -6,10 +6,10 @@ from pathlib import Path
 
 import pytest
 
-from benchmarks.measures import LONG, MEASURES
+from benchmarks.measures import MEASURES
 
 # The others install the peers or start dozens of processes, so they run with TEST_LONG=1.
-NAMES = [*MEASURES, *LONG] if os.environ.get("TEST_LONG") else ["fire_hook", "fire_hook_async", "memory"]
+NAMES = list(MEASURES) if os.environ.get("TEST_LONG") else ["fire_hook", "fire_hook_async", "memory"]
 
 
 @pytest.mark.timeout(600)
