@@ -7,6 +7,8 @@ front end with no async events shows what they add. Redis does not rewrite its f
 """
 
 from concurrent.futures import ThreadPoolExecutor
+from functools import partial
+from statistics import median
 
 import msgpack
 
@@ -30,10 +32,10 @@ _REQUESTS = {"FireHookAsync": REQUEST, "Emit": EmitRequest(events=[_EVENT] * _EV
 
 def measure(plan: Plan) -> Result:
     requests = payloads.llm_requests(plan.size(120, 10))
-    sizes = plan.size({"FireHookAsync": 4000, "Emit": 600}, dict.fromkeys(_EVENTS, 64))
+    sizes = plan.size({"FireHookAsync": 1500, "Emit": 250}, dict.fromkeys(_EVENTS, 64))
     with fresh_bench() as bench:
-        target = ours.Tenterhook().front_end(bench).target
-        halves = {each: load.flood(target, each, _REQUESTS[each], sizes[each], bench.directory) / 2 for each in sizes}
+        flood = partial(load.flood, ours.Tenterhook().front_end(bench).target, directory=bench.directory)
+        halves = {each: median(flood(each, _REQUESTS[each], sizes[each]) for _ in range(3)) / 2 for each in sizes}
     calls = {method: int(half * (len(requests) / _PER_SECOND + 0.2)) for method, half in halves.items()}
 
     unloaded: list[Figures] = []

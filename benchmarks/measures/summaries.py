@@ -10,10 +10,10 @@ from functools import partial
 
 from prometheus_client import CollectorRegistry
 
-from benchmarks.harness.processes import Bench
+from benchmarks.harness.draining import drain_by_turns
+from benchmarks.harness.processes import Bench, fresh_bench
 from benchmarks.harness.results import US, Result, Row, Target
-from benchmarks.harness.rounds import Figures, Plan, alternate
-from benchmarks.measures.drain import drain
+from benchmarks.harness.rounds import Plan
 from benchmarks.sides.ours import Tenterhook
 from tenterhook_workers.activity import ORG_COUNTS, Activity
 from tenterhook_workers.keys import Keys
@@ -27,18 +27,17 @@ WITHOUT = "no summaries"
 def measure(plan: Plan) -> Result:
     events, summaries = plan.size((30_000, 200), (300, 5))
 
-    def with_them(bench: Bench) -> Figures:
-        return drain(Tenterhook(), events, bench) | {"share": asyncio.run(_percent_of_a_core(summaries, bench))}
-
-    def without(bench: Bench) -> Figures:
-        return drain(Tenterhook(hooks="unpublished_hooks"), events, bench) | {"share": 0}
-
+    sides = {US: (Tenterhook(), events), WITHOUT: (Tenterhook(hooks="unpublished_hooks"), events)}
+    rounds = drain_by_turns(plan, sides)
+    with fresh_bench() as bench:
+        for ours, theirs in zip(rounds[US], rounds[WITHOUT], strict=True):
+            ours["share"], theirs["share"] = asyncio.run(_percent_of_a_core(summaries, bench)), 0
     row = partial(Row, baseline=WITHOUT)
     rows = [
         row("Drain with summaries", "rate", "events/s"),
         row("The largest summary, in its process and Redis", "share", "% of a core", target=Target("under", 3)),
     ]
-    return Result(alternate(plan, {US: with_them, WITHOUT: without}), rows)
+    return Result(rounds, rows)
 
 
 async def _percent_of_a_core(summaries: int, bench: Bench) -> float:

@@ -10,6 +10,7 @@ from benchmarks.harness.tally import Tally
 
 def main(url: str, stream: str, group: str) -> None:
     client, tally = redis.Redis.from_url(url), Tally()
+    print("worker ready", flush=True)
     while True:
         for _, entries in client.xreadgroup(group, "worker", {stream: ">"}, count=128, block=0):
             for _, fields in entries:

@@ -12,14 +12,16 @@ _STREAM, _GROUP = "events", "workers"
 class Streams:
     def fill(self, bench: Bench, events: int) -> None:
         with bench.redis.pipeline(transaction=False) as pipeline:
-            pipeline.xgroup_create(_STREAM, _GROUP, mkstream=True)
             for number in range(events):
                 pipeline.xadd(_STREAM, {"event": msgpack.packb([tool_result(number), *IDS.values()])})
             pipeline.execute()
 
     def worker(self, bench: Bench, events: int) -> Process:
+        bench.redis.xgroup_create(_STREAM, _GROUP, mkstream=True)
         arguments = (bench.redis_url, _STREAM, _GROUP)
-        return bench.python("benchmarks.programs.streams_loop", *arguments, variables=tally.expecting(events))
+        process = bench.python("benchmarks.programs.streams_loop", *arguments, variables=tally.expecting(events))
+        process.logged("worker ready")
+        return process
 
     def unfinished(self, bench: Bench) -> int:
         return bench.redis.xlen(_STREAM)
