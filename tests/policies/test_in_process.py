@@ -5,13 +5,16 @@ import sys
 import threading
 import time
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from typing import get_args
 
 import pytest
 from standardwebhooks import Webhook
 
 from tenterhook import Client, ConfigError, Denied, Hooks, NeedsApproval, PayloadError, _counters, policies
 from tenterhook._client.backend import Ids, Outgoing
+from tenterhook._points import POINTS
 from tenterhook._wire.documents import write_msgpack
+from tenterhook.policies import _redact, _shared
 from tenterhook.testing import fire
 
 SECRET = "whsec_" + base64.b64encode(b"k" * 32).decode()
@@ -214,3 +217,9 @@ def test_settings_are_checked_in_python_too():
 def test_the_policies_import_no_library_until_one_is_used():
     code = "import sys, tenterhook.policies; assert not {'re2', 'cel_expr_python', 'urllib3'} & set(sys.modules)"
     subprocess.run([sys.executable, "-c", code], check=True)
+
+
+@pytest.mark.parametrize("point", POINTS.values(), ids=POINTS)
+def test_no_point_is_unknown_to_the_policies(point):
+    assert point.name in get_args(_shared.BlockingPoint if point.blocking else _shared.AsyncPoint)
+    assert set(point.rewritable) <= {"Model", *_redact._REWRITTEN}
