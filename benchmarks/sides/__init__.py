@@ -9,6 +9,10 @@ class Server(NamedTuple):
     process: Process
     target: str
 
+    @classmethod
+    def once_ready(cls, baseline: Process) -> "Server":
+        return cls(baseline, baseline.logged(r"ready on (\S+)\n")[1])
+
 
 class Queue(Protocol):
     """What it takes to join the drain."""

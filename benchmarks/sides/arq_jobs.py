@@ -22,8 +22,7 @@ class Arq:
         return f"`max_jobs={self.max_jobs}, poll_delay={self.poll_delay_s:g}`"
 
     def front_end(self, bench: Bench) -> Server:
-        process = bench.python("benchmarks.programs.enqueue_job", bench.redis_url)
-        return Server(process, process.logged(r"ready on (\S+)\n")[1])
+        return Server.once_ready(bench.python("benchmarks.programs.enqueue_job", bench.redis_url))
 
     def worker(self, bench: Bench, events: int) -> Process:
         arguments = (bench.redis_url, self.max_jobs, self.poll_delay_s)

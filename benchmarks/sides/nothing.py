@@ -7,5 +7,4 @@ NOTHING = "grpc.aio doing nothing"
 
 
 def front_end(bench: Bench, program: str = "do_nothing") -> Server:
-    process = bench.python(f"benchmarks.programs.{program}")
-    return Server(process, process.logged(r"ready on (\S+)\n")[1])
+    return Server.once_ready(bench.python(f"benchmarks.programs.{program}"))

@@ -5,6 +5,7 @@ import msgpack
 from benchmarks.harness import tally
 from benchmarks.harness.events import IDS, tool_result
 from benchmarks.harness.processes import Bench, Process
+from benchmarks.sides import Server
 
 _STREAM, _GROUP = "events", "workers"
 
@@ -15,6 +16,9 @@ class Streams:
             for number in range(events):
                 pipeline.xadd(_STREAM, {"event": msgpack.packb([tool_result(number), *IDS.values()])})
             pipeline.execute()
+
+    def front_end(self, bench: Bench) -> Server:
+        return Server.once_ready(bench.python("benchmarks.programs.xadd", bench.redis_url, _STREAM))
 
     def worker(self, bench: Bench, events: int) -> Process:
         bench.redis.xgroup_create(_STREAM, _GROUP, mkstream=True)
