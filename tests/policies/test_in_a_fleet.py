@@ -95,6 +95,10 @@ def test_a_fleet_follows_a_swapped_symlink_and_loses_nothing(fleet):
         (found,) = [line for line in front_end.get("/metrics")[1].splitlines() if line.startswith(REVISION)]
         return found.split('"')[1]
 
+    def reported_revisions():
+        """Up to a second behind those in force."""
+        return [each["revision"] for each in json.loads(fleet.run("status", "--json").stdout)["processes"]]
+
     publish("a")
     (fleet.directory / "tenterhook.toml").symlink_to("..data/config")
     workers = [fleet.worker("--http", "127.0.0.1:0", wait=False) for _ in range(2)]
@@ -138,8 +142,7 @@ def test_a_fleet_follows_a_swapped_symlink_and_loses_nothing(fleet):
     assert len(lines(fleet.directory / "errors.jsonl")) == 1
     asked, retried = fleet.notes()
     assert retried["at"] - asked["at"] >= 0.99
-    status = json.loads(fleet.run("status", "--json").stdout)
-    assert {each["revision"] for each in status["processes"]} == {revision()}
+    until(lambda: reported_revisions() == [revision()] * 3)
     assert front_end.metric("tenterhook_workers") == 2
 
 
