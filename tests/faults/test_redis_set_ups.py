@@ -77,8 +77,9 @@ async def test_the_documented_acl_is_enough(fleet):
     assert redis.client.acl_log() == []
 
 
-async def test_without_info_it_works_and_says_what_goes_unchecked(fleet, caplog):
-    fleet.own_redis().client.execute_command("ACL SETUSER default -info")
+@pytest.mark.parametrize("setting", ["--user default on nopass ~* &* +@all -info", "--rename-command INFO hidden"])
+async def test_without_info_it_works_and_says_what_goes_unchecked(setting, fleet, caplog):
+    fleet.own_redis(*setting.split())
     await exercise(fleet)
     assert "does not allow INFO" in caplog.text
 

@@ -25,9 +25,7 @@ _LASTING = ("DB index", "SELECT is not allowed", "unknown command", "WRONGTYPE",
 async def refuse_unusable(store: Store) -> dict[str, Any]:
     """Raises `ConfigError` for a Redis that we cannot use. Returns its INFO, if this user may read that."""
     async with _asking(store):
-        info: dict[str, Any] = {}
-        with suppress(exceptions.NoPermissionError):
-            info = await store.redis.info()
+        info = await _info(store)
         if info.get("cluster_enabled"):
             raise ConfigError(f"{store!r} is a Redis Cluster, which is not supported: use one primary or Sentinel")
         if info.get("redis_mode", info.get("server_mode")) == "sentinel":
@@ -61,6 +59,16 @@ async def prepare(store: Store) -> None:
         )
     if not info.get("aof_enabled"):
         log.warning("%r has no append-only file, so a crash loses accepted events. Set appendonly yes", store)
+
+
+async def _info(store: Store) -> dict[str, Any]:
+    """Empty if an ACL forbids it, or the command has been renamed."""
+    try:
+        return dict(await store.redis.info())
+    except exceptions.ResponseError as error:
+        if isinstance(error, exceptions.NoPermissionError) or str(error).startswith("unknown command"):
+            return {}
+        raise
 
 
 @asynccontextmanager
