@@ -59,7 +59,7 @@ def _calls_of(message: dict[str, Any]) -> Any:
     """The format's older form has one `function_call`, with no id. Anthropic's has `tool_use` parts."""
     if calls := message.get("tool_calls"):
         return calls
-    if older := message.get("function_call"):
+    if isinstance(older := message.get("function_call"), dict) and older.get("name"):
         return [{"function": older}]
     return [
         {"id": str(part.get("id") or ""), "function": {"name": part.get("name"), "arguments": part.get("input")}}

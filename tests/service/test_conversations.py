@@ -67,6 +67,13 @@ def test_other_forms_of_a_tool_call_fire_the_tool_points(tmp_path, asks, answer,
     assert fired["on_tool_result"] == fired["post_tool_call"] == call | {"Result": "done"}
 
 
+@pytest.mark.parametrize("older", [None, "auto", {"name": None, "arguments": None}])
+def test_a_function_call_that_names_no_function_is_no_call(tmp_path, older):
+    message = {"role": "assistant", "content": "Hello", "function_call": older}
+    (path := tmp_path / "older.jsonl").write_text(json.dumps({"messages": [message]}))
+    assert [point for point, _ in events(path)][-1] == "post_llm_call"
+
+
 def test_a_pipe_is_refused_rather_than_replayed_as_nothing(tmp_path):
     os.mkfifo(pipe := tmp_path / "pipe")
     result = CliRunner().invoke(main, ["replay", str(pipe), "--dry-run"])
