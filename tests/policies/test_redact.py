@@ -46,8 +46,10 @@ def user(content):
         ("postgres://app:hunter2@db/x", "postgres://app:[SECRET_1]@db/x"),
         ("DB_PASSWORD=correct-horse ok", "DB_PASSWORD=[SECRET_1] ok"),
         ("{'password': ['correct-horse']}", "{'password': ['[SECRET_1]']}"),
+        ("secret=['password: correct-horse']", "secret=['[SECRET_1]']"),
+        ("secret='db_password = correct-horse' ok", "secret='[SECRET_1]' ok"),
         (f"curl -H 'Authorization: Basic {LOGIN}' x", "curl -H 'Authorization: Basic [SECRET_1]' x"),
-        ("proxy-authorization:BASIC abcdefgh\r\n", "proxy-authorization:BASIC [SECRET_1]\r\n"),
+        ("proxy-authorization:BASIC abcdefg1\r\n", "proxy-authorization:BASIC [SECRET_1]\r\n"),
         ("{'Authorization': 'Token 9944b091'}", "{'Authorization': 'Token [SECRET_1]'}"),
         (f"auth = Basic {LOGIN.rstrip('=')}.", "auth = Basic [SECRET_1]."),
         ("4111111111111111.0 or 5.1051051051051e+15", "[CARD_1].0 or [CARD_2]"),
@@ -76,6 +78,7 @@ def test_values_become_placeholders_once(text, expected):
         "HAT069 on 2024-05-20 at 06:00:00+05:30, $1,234.56, NO6JO3, credit_card_4421486",
         "0.4111111111111111 1716163200000 10.0.0.1 user@localhost",
         "Basic economy, basic insurance, Basic Training, Authorization: approved yesterday",
+        "Prior authorization: Basic coverage applies. 401 Authorization: token required.",
         "4.111111111111112e15 4.111111111111111e12 4.111111111111111",
         '{"authorization": "approved yesterday", "password": {"type": "a string"}, "next": ["not a secret"]}',
         "0a0a0a0a-0000-4000-8000-00000000000a, a risk-assessment-of-the-whole-thing",
@@ -93,10 +96,11 @@ def test_look_alikes_are_left(text):
         ([{"password": ["long phrase"]}, "left alone"], [{"password": ["[SECRET_1]"]}, "left alone"]),
         ({"password": [], "a": ["left alone"]}, {"password": [], "a": ["left alone"]}),
         ({"password": 12345678, "a": 12345678}, {"password": "[SECRET_1]", "a": 12345678}),
-        ({"Authorization": "Basic abcdefgh"}, {"Authorization": "Basic [SECRET_1]"}),
-        ({"authorization": ["Bearer abcdefgh"]}, {"authorization": ["Bearer [SECRET_1]"]}),
+        ({"Authorization": "Basic abcdefg1"}, {"Authorization": "Basic [SECRET_1]"}),
+        ({"authorization": ["Bearer abcDefgh"]}, {"authorization": ["Bearer [SECRET_1]"]}),
         ([["Authorization", f"Basic {LOGIN}"]], [["Authorization", "Basic [SECRET_1]"]]),
         ([4111111111111111.0, 4111111111111111, -5555555555554444], ["[CARD_1]", "[CARD_1]", "-[CARD_2]"]),
+        2 * ({"api_tokens": 25000000, "secrets": "/var/run/secrets", "authorization": "Basic coverage"},),
         ([4111111111111111.5, 4111111111111112.0, 1e300], [4111111111111111.5, 4111111111111112.0, 1e300]),
     ],
 )
@@ -105,6 +109,10 @@ def test_a_value_is_redacted_alike_as_data_and_as_json_in_text(value, expected):
         assert Redaction(FINDER).data(start) == expected
         for write in (json.dumps, partial(json.dumps, indent=1), lambda each: json.dumps([json.dumps(each), "\n"])):
             assert Redaction(FINDER).text(write(start)) == write(expected)
+
+
+def test_a_round_amount_is_no_card_though_its_checksum_is_right():
+    assert Redaction(FINDER).data([2.6e13, "[2.6e13]"]) == [2.6e13, "[2.6e13]"]
 
 
 def test_it_reaches_every_part_of_a_request_but_ids_and_media():

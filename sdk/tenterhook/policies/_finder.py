@@ -6,7 +6,7 @@ from time import monotonic
 from typing import Any, NamedTuple
 
 from tenterhook import ConfigError
-from tenterhook.policies._patterns import AUTHORIZATION, PATTERNS, SECRET_KEY, Confirm, Kind, Pattern
+from tenterhook.policies._patterns import AUTHORIZATION, PATTERNS, SECRET_NAME, Confirm, Kind, Pattern
 from tenterhook.policies._shared import library
 
 PLACEHOLDER = ""
@@ -44,7 +44,7 @@ class Finder:
         self._which.Compile()
         signs = [*(pattern.text for _, pattern in built_in), *patterns.values()]
         if "SECRET" in self.labels:  # In JSON, the key alone marks its value.
-            signs.append(rf'(?:{SECRET_KEY}|{AUTHORIZATION})"\s*:')
+            signs.append(rf'(?:{SECRET_NAME}[sS]?|{AUTHORIZATION})"\s*:')
         self._any = self._compile("|".join(f"(?:{sign})" for sign in signs))
         self.anchors = any(anchor in text for text in patterns.values() for anchor in ("^", "$", r"\A", r"\z"))
         """Whether a pattern may match a string inside JSON but not the JSON itself."""

@@ -13,11 +13,10 @@ Kind = Literal["email", "phone", "card", "iban", "secret"]
 Confirm = Callable[[bytes, int, int], int]
 """From the text and a match's start and end, where the true value ends: at its start, if there is none."""
 
-_SECRET_NAME = (
+SECRET_NAME = (
     r"(?i:api[_-]?key|secret(?:[_-]?(?:access[_-]?)?key)?|(?:access|auth|refresh|api)[_-]?token"
     r"|private[_-]?key|passw(?:or)?d)"
 )
-SECRET_KEY = rf"{_SECRET_NAME}[sS]?"
 AUTHORIZATION = r"(?i:authorization)"
 CREDENTIALS = r"(?i:basic|bearer|token|api-?key|negotiate|ntlm) +([\w.~+/-]{8,}=*)"
 
@@ -42,6 +41,7 @@ _KEYS = (
 _SEPARATORS = " -\xa0".encode()
 _GROUP = (string.digits + string.ascii_uppercase).encode()
 _SHORTEST_NUMBER = 13
+_WORD = re.compile(rb"[A-Z]?[a-z-]+\.*")
 _FRACTION = re.compile(rb"\d\.\d")
 # With the digits too, since `translate` pays for an exception at each character that it does not find.
 _IBAN_VALUES = {code: str(value) for value, code in enumerate(_GROUP)}
@@ -73,6 +73,15 @@ def _end_of_groups(checksum: Callable[[bytes], bool], data: bytes, start: int, e
 def _end_of_float(data: bytes, start: int, end: int) -> int:
     number = Decimal(data[start:end].decode())
     return end if number == int(number) and _is_card(b"%d" % int(number)) else start
+
+
+def is_word(text: bytes) -> bool:
+    """As in "Authorization: token required", which holds no credentials."""
+    return _WORD.fullmatch(text) is not None
+
+
+def _end_of_credentials(data: bytes, start: int, end: int) -> int:
+    return start if is_word(data[start:end]) else end
 
 
 def _end_of_login(data: bytes, start: int, end: int) -> int:
@@ -120,8 +129,9 @@ PATTERNS: dict[Kind, tuple[Pattern, ...]] = {
         Pattern(r"(-----BEGIN [A-Z ]{0,20}PRIVATE KEY(?s:.*?)(?:-----END [A-Z ]{0,30}-----|$))"),
         Pattern(r"\b[Bb]earer ([\w.~+/-]{20,}=*)"),
         Pattern(r"\b[Bb]asic ([A-Za-z0-9+/]{8,}=*)", _end_of_login),
-        Pattern(rf"{AUTHORIZATION}{_IS}{CREDENTIALS}"),
+        Pattern(rf"{AUTHORIZATION}{_IS}{CREDENTIALS}", _end_of_credentials),
         Pattern(r"""://[^\s:/@"']*:([^\s/@"'\[][^\s/@"']*)@"""),
-        Pattern(rf"""{_SECRET_NAME}{_IS}([^\s"'\\,;&\[{{(<$][^\s"'\\,;&]{{7,}})"""),
+        # The value may itself be a name and a value, and the search goes on only from its end.
+        Pattern(rf"""{SECRET_NAME}{_IS}((?:[\w.-]*{SECRET_NAME}{_IS})*[^\s"'\\,;&\[{{(<$][^\s"'\\,;&]{{7,}})"""),
     ),
 }

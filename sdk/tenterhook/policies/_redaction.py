@@ -12,7 +12,7 @@ from typing import Any
 from tenterhook import PayloadError
 from tenterhook._payload import fold
 from tenterhook.policies._finder import PLACEHOLDER, Finder, check_time
-from tenterhook.policies._patterns import AUTHORIZATION, CREDENTIALS, SECRET_KEY
+from tenterhook.policies._patterns import AUTHORIZATION, CREDENTIALS, SECRET_NAME, is_word
 
 _MAX_JSON_IN_JSON = 8
 # Keys of the chat format and its relatives, folded. Inside a tool's own data, none of them is special.
@@ -27,7 +27,7 @@ _PART = re.compile(r"(?:^|_)(?:text|image|audio|video|media|tool|thinking|reason
 _BASE64 = re.compile(r"(?:data:[\w/+.;=-]{0,100};base64,[\w+/=-]*+|[\w+/=-]{128,}+)", re.ASCII)
 _JSON_START = re.compile(r'\s*+[\[{"]')
 _JSON_TOKEN = re.compile(r'("[^"\\]*+(?:\\.[^"\\]*+)*+")(\s*+:\s*+)?|-?\d[\d.eE+-]*+|[][{}]', re.DOTALL)
-_MARKING_KEY = re.compile(f"(?:{SECRET_KEY}|({AUTHORIZATION}))$")
+_MARKING_KEY = re.compile(f"(?:{SECRET_NAME}|({AUTHORIZATION}))$")
 _CREDENTIALS = re.compile(CREDENTIALS, re.ASCII)
 _PLACEHOLDER = re.compile(r"\[\w+_\d+\]")
 _NOWHERE = (sys.maxsize, sys.maxsize)
@@ -66,13 +66,12 @@ class Redaction:
         if isinstance(value, str):
             return self._marked(key, value) or self.text(value)
         if isinstance(value, list):
-            return _each(value, partial(self.data, key=key))
+            return _each(value, partial(self.data, key=_singular(key)))
         if isinstance(value, dict):
             pairs = [(self.text(name), self.data(item, name)) for name, item in value.items()]
             is_same = all(new[0] is old[0] and new[1] is old[1] for new, old in zip(pairs, value.items(), strict=True))
             return value if is_same else dict(pairs)
-        # A protobuf Struct, a spreadsheet or a data frame makes a float of any number.
-        if type(value) in (int, float) and abs(value) >= _SMALLEST_NUMBER and value % 1 == 0:
+        if _may_be_digits(value):
             digits = str(int(value))
             return value if (new := self.data(digits, key)) is digits else new
         return value
@@ -130,7 +129,7 @@ class Redaction:
             nonlocal suspect
             written = token[0]
             if written in ("[", "{"):
-                keys.append(keys[-1])
+                keys.append(_singular(keys[-1]))
                 return written
             if written in ("]", "}"):
                 keys.pop()
@@ -146,7 +145,7 @@ class Redaction:
             check_time(self._ends)
             old: Any = _string(literal) if literal else _number(written)
             new = self.data(old, keys[-1])
-            if colon and _marking(old):
+            if colon and _marking(_singular(old)):
                 keys[-1] = old
             return written if new is old else json.dumps(new, ensure_ascii=literal.isascii()) + colon
 
@@ -161,7 +160,9 @@ class Redaction:
             return None
         if marking[1]:  # A payment has an authorization too, so this one takes a scheme, such as Basic.
             credentials = _CREDENTIALS.fullmatch(value)
-            return credentials and value[: credentials.start(1)] + self._secret(credentials[1])
+            if not credentials or is_word(credentials[1].encode()):
+                return None
+            return value[: credentials.start(1)] + self._secret(credentials[1])
         return None if _PLACEHOLDER.fullmatch(value) else self._secret(value)
 
     def _secret(self, value: str) -> str:
@@ -179,6 +180,17 @@ class Redaction:
 def _each(items: list[Any], redact: Callable[[Any], Any]) -> list[Any]:
     new = [redact(item) for item in items]
     return items if all(map(is_, new, items)) else new
+
+
+def _may_be_digits(value: Any) -> bool:
+    """A Struct, a spreadsheet or a data frame makes a float of any number. One in whole millions is an amount."""
+    is_whole = type(value) is int or (type(value) is float and value % 1 == 0 and value % 1e6 != 0)
+    return is_whole and abs(value) >= _SMALLEST_NUMBER
+
+
+def _singular(key: str) -> str:
+    """A list of `api_keys` holds secrets, but a lone value of `remaining_api_tokens` is none."""
+    return key[:-1] if key.endswith(("s", "S")) else key
 
 
 def _marking(key: str) -> re.Match[str] | None:
