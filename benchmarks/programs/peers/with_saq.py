@@ -19,7 +19,11 @@ async def main() -> None:
         Redis.from_url(URL, max_connections=1000), dump=msgpack.packb, load=msgpack.unpackb, max_concurrent_ops=100
     )
     if COMMAND == "send":
-        return await send_all(lambda payload, *ids: queue.enqueue("post_tool_call", payload=payload, ids=ids, ttl=-1))
+        return await send_all(
+            lambda payload, *ids: queue.enqueue("post_tool_call", payload=payload, ids=ids, ttl=-1, timeout=0)
+        )
+    # No timeout above, and no further sweep: either would abort jobs that the worker holds while we pause it.
+    await queue.sweep(lock=3600)
     ready()
     return await Worker(queue, [post_tool_call], concurrency=TUNING).start()
 
