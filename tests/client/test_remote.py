@@ -220,10 +220,17 @@ def test_v0alpha1_to_another_implementation():
 
 
 FORKS = """
-import multiprocessing, sys
+import multiprocessing, socket, sys, threading, time
 from tenterhook import Client, ConfigError
 from hooks import hooks
 
+def slowly(*arguments, resolve=socket.getaddrinfo, lock=threading.Lock(), **options):
+    "Holds a lock while the first fork is asked for, as the real one may."
+    with lock:
+        time.sleep(0.2)
+        return resolve(*arguments, **options)
+
+socket.getaddrinfo = slowly
 target, mark = sys.argv[1:]
 session = Client(hooks if target == "here" else target, budget_ms=10_000).session(org_id="o", agent_id="a")
 

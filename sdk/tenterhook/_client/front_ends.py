@@ -6,6 +6,7 @@ a front end that was added. It also lets a second attempt go somewhere else than
 
 import itertools
 import math
+import os
 import socket
 import threading
 from collections.abc import Sequence
@@ -24,6 +25,8 @@ RESOLVE_EVERY_S = 5.0
 _RESOLVE_IN_TROUBLE_S = 0.5
 _PROBE_EVERY_S = 0.5
 _RETIRED_FOR_S = 60.0
+_RESOLVER = "tenterhook resolver"
+_FORK_WAITS_S = 1.0
 HEALTH_CHECK = "/grpc.health.v1.Health/Check"
 SILENT = (grpc.StatusCode.UNAVAILABLE, grpc.StatusCode.DEADLINE_EXCEEDED, grpc.StatusCode.CANCELLED)
 
@@ -95,7 +98,7 @@ class FrontEnds:
                 self._resolved_at[name] = math.inf
                 # In a thread, since a resolver that hangs takes no timeout.
                 with suppress(RuntimeError):  # Exiting.
-                    threading.Thread(target=self._resolve, args=[name], name="tenterhook resolver", daemon=True).start()
+                    threading.Thread(target=self._resolve, args=[name], name=_RESOLVER, daemon=True).start()
 
     def _resolve(self, name: Place) -> None:
         try:
@@ -118,3 +121,14 @@ class FrontEnds:
         for key in wanted:
             if key not in self._open:
                 self._open[key] = FrontEnd(key[1], self._dialler.dial(*key))
+
+
+def _let_resolvers_finish() -> None:
+    """A lock that one held at a fork would stay held in the child, which could then never resolve a name."""
+    ends = monotonic() + _FORK_WAITS_S
+    for thread in threading.enumerate():
+        if thread.name == _RESOLVER and thread.is_alive():
+            thread.join(max(0, ends - monotonic()))
+
+
+os.register_at_fork(before=_let_resolvers_finish)
