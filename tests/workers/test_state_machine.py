@@ -6,6 +6,7 @@ import uuid
 from collections import Counter
 from types import SimpleNamespace
 
+import pytest
 from hypothesis import HealthCheck, settings
 from hypothesis import strategies as st
 from hypothesis.stateful import RuleBasedStateMachine, invariant, precondition, rule, run_state_machine_as_test
@@ -17,6 +18,7 @@ from tenterhook_workers.envelope import Entry
 from tests.support.queue import Queue, envelope
 from tests.support.stored import stray_keys
 
+LONG = bool(os.environ.get("TEST_LONG"))
 HOOKS = ("a", "b", "c")
 BOUND = {"events": 8, "bytes": 1500, "per_org": 6}
 OUTCOMES = st.lists(st.sampled_from(["succeed", "retry", "bury", "defer", "running"]), min_size=1, max_size=6)
@@ -158,7 +160,8 @@ class Machine(RuleBasedStateMachine):
             self.runner.close()
 
 
+@pytest.mark.timeout(1800 if LONG else 180)
 def test_the_count_always_equals_what_is_stored(shared_redis):
-    examples = 1000 if os.environ.get("TEST_LONG") else 30
+    examples = 1000 if LONG else 30
     limits = settings(max_examples=examples, stateful_step_count=40, suppress_health_check=list(HealthCheck))
     run_state_machine_as_test(lambda: Machine(shared_redis), settings=limits)
