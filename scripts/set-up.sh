@@ -72,7 +72,7 @@ set_up_python() {
 }
 
 # Asks the product, so that we judge the very program that it will run.
-private_redis() { .venv/bin/python -c "from tenterhook_service import private_redis; print(private_redis.$1())"; }
+private_redis() { .venv/bin/python -c "from tenterhook_service.process import private_redis; print(private_redis.$1())"; }
 
 has_new_redis() { private_redis find_program >/dev/null 2>&1; }
 

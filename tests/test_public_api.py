@@ -17,11 +17,11 @@ import click
 import pytest
 
 from tenterhook import AsyncSession, Counter, Event, Model, Operation, Result, Runner, Session, integrations
-from tenterhook._hook import AsyncOptions, BlockingOptions
+from tenterhook._model.points import POINTS
 from tenterhook._operations.runner import Running
-from tenterhook._points import POINTS
+from tenterhook._registry.hook import AsyncOptions, BlockingOptions
+from tenterhook_service.admin.api import routes
 from tenterhook_service.cli import main
-from tenterhook_service.dashboard.api import routes
 
 RECORD = Path(__file__).with_name("public_api.txt")
 ADAPTERS = [each.name for each in pkgutil.iter_modules(integrations.__path__) if not each.name.startswith("_")]

@@ -8,7 +8,7 @@ from typing import Any
 
 from benchmarks.harness.events import IDS
 from tenterhook._wire import structs, v0alpha1
-from tenterhook_service.conversations import read_conversations
+from tenterhook_service.replay.conversations import read_conversations
 
 
 def request(point: str, payload: dict[str, Any]) -> bytes:

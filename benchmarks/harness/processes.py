@@ -16,7 +16,7 @@ from typing import TypeVar
 import psutil
 import redis
 
-from tenterhook_service.private_redis import find_program
+from tenterhook_service.process.private_redis import find_program
 
 T = TypeVar("T")
 

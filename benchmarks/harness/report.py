@@ -16,7 +16,7 @@ import psutil
 from benchmarks.harness.processes import PERSISTENCE
 from benchmarks.harness.results import US, Result, Row
 from benchmarks.harness.rounds import ROLES, Plan
-from tenterhook_service.private_redis import find_program
+from tenterhook_service.process.private_redis import find_program
 
 _LIBRARIES = ("tenterhook", "grpcio", "protobuf", "arq", "redis", "uvloop")
 

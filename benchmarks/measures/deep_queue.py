@@ -14,7 +14,7 @@ from benchmarks.harness.processes import Bench, expect, fresh_bench, until
 from benchmarks.harness.results import US, Result, Row, Target
 from benchmarks.harness.rounds import Figures, Plan, take_turns
 from benchmarks.sides import ours
-from tenterhook_workers.keys import Keys
+from tenterhook_workers.queue.keys import Keys
 
 SHALLOW = "10,000 waiting"
 

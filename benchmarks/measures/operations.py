@@ -25,7 +25,7 @@ from benchmarks.harness.processes import expect
 from benchmarks.harness.results import US, Result, Row, Target
 from benchmarks.harness.rounds import Plan
 from tenterhook import Call, Denied, Hooks, InferenceData, Operation, Request
-from tenterhook._frozen import freeze
+from tenterhook._model.frozen import freeze
 
 PLUGGY, LANGCHAIN, DEEPCOPY = "pluggy's wrappers", "LangChain's middleware", "one `copy.deepcopy`"
 SHORT = "Tenterhook, 10 messages"

@@ -24,8 +24,8 @@ from benchmarks.harness.processes import Bench, expect
 from benchmarks.harness.results import US, Result, Row, Target, percentiles_ms
 from benchmarks.harness.rounds import Figures, Plan, alternate
 from tenterhook import Hooks, policies
-from tenterhook._blocking import Chain
-from tenterhook._events import Header
+from tenterhook._engine.chain import Chain
+from tenterhook._model.events import Header
 from tenterhook._wire.documents import write_msgpack
 from tenterhook._wire.encodings import MSGPACK, payload_from
 from tenterhook.policies._finder import Finder

@@ -11,7 +11,7 @@ from benchmarks.harness.processes import Bench, expect, until
 from benchmarks.harness.results import US, Result, Row, Target
 from benchmarks.harness.rounds import Figures, Plan, alternate
 from benchmarks.sides.ours import Tenterhook, envelopes
-from tenterhook_workers.keys import Keys
+from tenterhook_workers.queue.keys import Keys
 
 ONE = "one worker"
 

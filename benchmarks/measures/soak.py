@@ -16,7 +16,7 @@ from benchmarks.harness.results import US, Result, Row, Target
 from benchmarks.harness.rounds import Figures, Plan
 from benchmarks.sides.ours import Tenterhook
 from tenterhook import Client, Denied
-from tenterhook_workers.keys import Keys
+from tenterhook_workers.queue.keys import Keys
 
 EARLY = "after two minutes"
 _CALLS_PER_SECOND, _EVENTS_PER_CALL = 50, 10

@@ -15,11 +15,11 @@ from benchmarks.harness.processes import Bench, fresh_bench
 from benchmarks.harness.results import US, Result, Row, Target
 from benchmarks.harness.rounds import Plan
 from benchmarks.sides.ours import Tenterhook
-from tenterhook_workers.activity import ORG_COUNTS, Activity
-from tenterhook_workers.keys import Keys
-from tenterhook_workers.metrics import HookMetrics
-from tenterhook_workers.publisher import Publisher
-from tenterhook_workers.store import Store
+from tenterhook_workers.fleet.activity import ORG_COUNTS, Activity
+from tenterhook_workers.fleet.metrics import HookMetrics
+from tenterhook_workers.fleet.publisher import Publisher
+from tenterhook_workers.queue.keys import Keys
+from tenterhook_workers.queue.store import Store
 
 WITHOUT = "no summaries"
 

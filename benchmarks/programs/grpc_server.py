@@ -7,7 +7,7 @@ import grpc
 
 from tenterhook._wire import v1
 from tenterhook._wire.v0alpha1 import SERVICE
-from tenterhook_service.process import keep_freed_memory
+from tenterhook_service.process.main import keep_freed_memory
 
 
 async def serve(**handlers: Callable[[bytes, object], Awaitable[bytes]]) -> None:

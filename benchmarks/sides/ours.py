@@ -13,14 +13,14 @@ from benchmarks.harness import tally
 from benchmarks.harness.events import IDS, tool_result
 from benchmarks.harness.processes import PATIENCE_S, Bench, Process
 from benchmarks.sides import Server
-from tenterhook._names import event_ids
+from tenterhook._model.names import event_ids
 from tenterhook._wire import structs
 from tenterhook._wire.encodings import MSGPACK
-from tenterhook_workers.envelope import Envelope
-from tenterhook_workers.keys import Keys
-from tenterhook_workers.metrics import QueueMetrics
-from tenterhook_workers.producer import Bound, Producer
-from tenterhook_workers.store import Store
+from tenterhook_workers.fleet.metrics import QueueMetrics
+from tenterhook_workers.queue.envelope import Envelope
+from tenterhook_workers.queue.keys import Keys
+from tenterhook_workers.queue.producer import Bound, Producer
+from tenterhook_workers.queue.store import Store
 
 _READY = r"front end ready: gRPC on (\S+), HTTP on (\S+),"
 _EVENTS_A_PUT = 128

@@ -1,8 +1,11 @@
 """Hooks for AI agents: guard and rewrite model and tool calls, and audit them afterwards."""
 
 from tenterhook._client.clients import AsyncClient, AsyncSession, Client, Session
-from tenterhook._counters import Counter
-from tenterhook._events import (
+from tenterhook._loop.agent_loop import AgentLoop
+from tenterhook._loop.compaction import Compaction
+from tenterhook._loop.events import StepDone, TextDelta, TurnDone, TurnFailed, TurnInterrupted
+from tenterhook._loop.model import Model
+from tenterhook._model.events import (
     Event,
     OnDenial,
     OnError,
@@ -19,11 +22,6 @@ from tenterhook._events import (
     PreToolCall,
     PreToolCallOut,
 )
-from tenterhook._hooks import Hooks
-from tenterhook._loop.agent_loop import AgentLoop
-from tenterhook._loop.compaction import Compaction
-from tenterhook._loop.events import StepDone, TextDelta, TurnDone, TurnFailed, TurnInterrupted
-from tenterhook._loop.model import Model
 from tenterhook._operations.call import Call, Coordinates, Operation, Result
 from tenterhook._operations.payloads import (
     CompactionData,
@@ -38,6 +36,8 @@ from tenterhook._operations.payloads import (
     TurnData,
 )
 from tenterhook._operations.runner import Runner
+from tenterhook._registry.counters import Counter
+from tenterhook._registry.hooks import Hooks
 from tenterhook.errors import (
     CallError,
     ConfigError,

@@ -10,11 +10,11 @@ from tenterhook._client.local import Local
 from tenterhook._client.options import Options
 from tenterhook._client.values import as_json
 from tenterhook._client.waiting import run
-from tenterhook._events import Header
-from tenterhook._failures import FailureLog
-from tenterhook._hooks import Hooks
 from tenterhook._loop.scripted import ScriptedModel
-from tenterhook._points import POINTS
+from tenterhook._model.events import Header
+from tenterhook._model.failures import FailureLog
+from tenterhook._model.points import POINTS
+from tenterhook._registry.hooks import Hooks
 from tenterhook._wire import documents, fitting
 from tenterhook.errors import HookFailed
 

@@ -10,7 +10,7 @@ import grpc
 import pytest
 import redis
 
-from tenterhook_service.private_redis import find_program
+from tenterhook_service.process.private_redis import find_program
 from tests.support.processes import TENTERHOOK, Process, Service, clean_environment, free_port
 from tests.support.v0alpha1 import Stub, failure
 from tests.support.waiting import until

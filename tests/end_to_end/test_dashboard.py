@@ -17,9 +17,9 @@ from aiohttp.test_utils import make_mocked_request
 from playwright.sync_api import expect
 
 from tenterhook import Client, ConfigError, Denied, HookFailed
-from tenterhook_service.address import Address
-from tenterhook_service.dashboard.access import Access
-from tenterhook_service.settings import Settings
+from tenterhook_service.admin.access import Access
+from tenterhook_service.config.address import Address
+from tenterhook_service.config.settings import Settings
 from tests.support.browser import chromium
 from tests.support.processes import TENTERHOOK
 from tests.support.waiting import until

@@ -10,7 +10,7 @@ from pathlib import Path
 import kubernetes_validate
 import yaml
 
-from tenterhook_service.settings import SETTINGS, variable_of
+from tenterhook_service.config.settings import SETTINGS, variable_of
 from tests.support.processes import Process, free_port
 from tests.support.v0alpha1 import Stub
 from tests.support.waiting import until

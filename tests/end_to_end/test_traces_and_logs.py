@@ -30,7 +30,7 @@ AGENT = """
 import sys
 from opentelemetry import trace
 from tenterhook import Client, Denied
-from tenterhook_service.tracing import start_exporting
+from tenterhook_service.process.tracing import start_exporting
 from hooks import hooks
 
 start_exporting()

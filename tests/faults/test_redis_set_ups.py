@@ -8,12 +8,12 @@ import trustme
 from grpc import StatusCode
 
 from tenterhook import ConfigError
-from tenterhook_service.joining import Joining
-from tenterhook_service.private_redis import find_program
-from tenterhook_workers import preflight
-from tenterhook_workers.connection import display, pool_for
-from tenterhook_workers.keys import Keys
-from tenterhook_workers.store import RedisRefused, RedisUnavailable, Store
+from tenterhook_service.process.private_redis import find_program
+from tenterhook_service.process.redis_check import Joining
+from tenterhook_workers.queue import preflight
+from tenterhook_workers.queue.keys import Keys
+from tenterhook_workers.queue.store import RedisRefused, RedisUnavailable, Store
+from tenterhook_workers.queue.urls import display, pool_for
 from tests.support.processes import Process, free_port
 from tests.support.queue import Queue
 from tests.support.sentinel import Replicated

@@ -8,17 +8,17 @@ from functools import reduce
 from itertools import count
 
 from tenterhook import Client, Denied
-from tenterhook_service import reload
-from tenterhook_service.policy_set import load_policy_set
-from tenterhook_service.process import new_registry
-from tenterhook_service.settings import Settings
-from tenterhook_service.text_files import TextFile
-from tenterhook_workers import counters
-from tenterhook_workers.consumer import Terms
-from tenterhook_workers.counters import SharedTallies
-from tenterhook_workers.keys import Keys
-from tenterhook_workers.store import Store
-from tenterhook_workers.worker import Worker
+from tenterhook_service.config import reload
+from tenterhook_service.config.policy_set import load_policy_set
+from tenterhook_service.config.settings import Settings
+from tenterhook_service.config.text_files import TextFile
+from tenterhook_service.process.main import new_registry
+from tenterhook_workers.fleet import counters
+from tenterhook_workers.fleet.counters import SharedTallies
+from tenterhook_workers.queue.consumer import Terms
+from tenterhook_workers.queue.keys import Keys
+from tenterhook_workers.queue.store import Store
+from tenterhook_workers.runtime.worker import Worker
 from tests.policies.test_config import EXAMPLE
 from tests.support.waiting import eventually, until
 

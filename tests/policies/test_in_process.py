@@ -10,9 +10,10 @@ from typing import get_args
 import pytest
 from standardwebhooks import Webhook
 
-from tenterhook import Client, ConfigError, Denied, Hooks, NeedsApproval, PayloadError, _counters, policies
+from tenterhook import Client, ConfigError, Denied, Hooks, NeedsApproval, PayloadError, policies
 from tenterhook._client.backend import Ids, Outgoing
-from tenterhook._points import POINTS
+from tenterhook._model.points import POINTS
+from tenterhook._registry import counters as _counters
 from tenterhook._wire.documents import write_msgpack
 from tenterhook.policies import _redact, _shared
 from tenterhook.testing import fire

@@ -11,7 +11,7 @@ from tenterhook import Client, HookFailed, Hooks, PayloadError, policies
 from tenterhook.policies._finder import Finder
 from tenterhook.policies._redaction import Redaction
 from tenterhook.testing import fire
-from tenterhook_service.conversations import read_conversations
+from tenterhook_service.replay.conversations import read_conversations
 
 FINDER = Finder(["email", "phone", "card", "iban", "secret"], {"employee": r"EMP-\d{6}"})
 KEY = "sk-" + "a1B2" * 8

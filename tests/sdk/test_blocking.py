@@ -11,12 +11,13 @@ import time
 
 import pytest
 
-from tenterhook import Denied, HookFailed, Hooks, _breaker
-from tenterhook._blocking import Chain
-from tenterhook._breaker import Breaker
-from tenterhook._events import Header
-from tenterhook._frozen import freeze
-from tenterhook._payload import Payload
+from tenterhook import Denied, HookFailed, Hooks
+from tenterhook._engine import breaker as _breaker
+from tenterhook._engine.breaker import Breaker
+from tenterhook._engine.chain import Chain
+from tenterhook._model.events import Header
+from tenterhook._model.frozen import freeze
+from tenterhook._model.payload import Payload
 from tenterhook._wire.v0alpha1 import write_response
 from tests.support.waiting import eventually
 

@@ -6,8 +6,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from tenterhook._frozen import MAX_VALUES, ReadOnlyError
-from tenterhook._payload import UnreadablePayload
+from tenterhook._model.frozen import MAX_VALUES, ReadOnlyError
+from tenterhook._model.payload import UnreadablePayload
 from tenterhook._wire.encodings import payload_from
 
 WRITERS = {"msgpack": msgpack.packb, "json": lambda value: json.dumps(value).encode()}

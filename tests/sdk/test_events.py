@@ -6,10 +6,10 @@ from datetime import UTC, datetime
 import pytest
 
 from tenterhook import PayloadError, PostToolCall, PreLLMCall
-from tenterhook._events import Header
-from tenterhook._frozen import freeze
-from tenterhook._payload import Payload
-from tenterhook._points import POINTS
+from tenterhook._model.events import Header
+from tenterhook._model.frozen import freeze
+from tenterhook._model.payload import Payload
+from tenterhook._model.points import POINTS
 
 HEADER = Header("id", 1.5, "pre_llm_call", "org", "agent", "session")
 

@@ -5,8 +5,8 @@ from grpc import StatusCode
 from grpc_health.v1 import health_pb2, health_pb2_grpc
 
 from tenterhook import ConfigError
-from tenterhook_service.auth import Tokens, server_credentials
-from tenterhook_service.settings import Settings
+from tenterhook_service.config.settings import Settings
+from tenterhook_service.frontend.access import Tokens, server_credentials
 from tests.support.v0alpha1 import AGENT, ORG, Stub, failure
 
 ANY, TIED = "any-org-0123456789", "one-org-0123456789"

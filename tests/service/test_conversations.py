@@ -7,7 +7,7 @@ from click.testing import CliRunner
 
 from tenterhook import ConfigError
 from tenterhook_service.cli import main
-from tenterhook_service.conversations import read_conversations
+from tenterhook_service.replay.conversations import read_conversations
 
 LINE = '{"model": "m", "messages": [{"role": "user", "content": "é"}, {"role": "assistant", "content": "b"}]}'
 

@@ -9,7 +9,7 @@ import psutil
 import pytest
 
 from tenterhook import ConfigError
-from tenterhook_service.private_redis import find_program
+from tenterhook_service.process.private_redis import find_program
 from tests.support.v0alpha1 import Stub
 from tests.support.waiting import until
 

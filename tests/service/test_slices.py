@@ -3,7 +3,7 @@ from types import SimpleNamespace
 
 import pytest
 
-from tenterhook_service import slices
+from tenterhook_service.frontend import slices
 
 
 @pytest.fixture

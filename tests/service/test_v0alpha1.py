@@ -253,7 +253,7 @@ def test_grpcurl_needs_no_proto(front_end, program):
 
 def test_we_load_no_stubs_that_a_user_may_have_too():
     code = f"""
-import tenterhook, tenterhook_service.server
+import tenterhook, tenterhook_service.process.front_end
 from google.protobuf import descriptor_pool
 descriptor_pool.Default().FindMessageTypeByName("{PACKAGE}.FireHookRequest")
 """

@@ -17,7 +17,7 @@ import psutil
 import redis
 from prometheus_client.parser import text_string_to_metric_families
 
-from tenterhook_service.private_redis import find_program
+from tenterhook_service.process.private_redis import find_program
 from tests.support.waiting import until
 
 TENTERHOOK = [sys.executable, "-P", "-m", "tenterhook_service"]

@@ -7,15 +7,15 @@ from prometheus_client import CollectorRegistry
 
 from tenterhook import Hooks
 from tenterhook._wire import structs
-from tenterhook_workers.consumer import Terms
-from tenterhook_workers.dead import DeadLetters, Filter
-from tenterhook_workers.envelope import Envelope
-from tenterhook_workers.fleet import snapshot
-from tenterhook_workers.keys import Keys
-from tenterhook_workers.metrics import QueueMetrics
-from tenterhook_workers.producer import Bound, Producer
-from tenterhook_workers.store import Store
-from tenterhook_workers.worker import Worker
+from tenterhook_workers.fleet.metrics import QueueMetrics
+from tenterhook_workers.queue.consumer import Terms
+from tenterhook_workers.queue.dead import DeadLetters, Filter
+from tenterhook_workers.queue.envelope import Envelope
+from tenterhook_workers.queue.keys import Keys
+from tenterhook_workers.queue.producer import Bound, Producer
+from tenterhook_workers.queue.snapshot import snapshot
+from tenterhook_workers.queue.store import Store
+from tenterhook_workers.runtime.worker import Worker
 from tests.support.stored import stored_events, stray_keys
 from tests.support.waiting import eventually
 

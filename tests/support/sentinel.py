@@ -2,7 +2,7 @@
 
 import redis
 
-from tenterhook_service.private_redis import find_program
+from tenterhook_service.process.private_redis import find_program
 from tests.support.processes import Process, free_port
 from tests.support.waiting import until
 

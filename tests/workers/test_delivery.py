@@ -9,8 +9,8 @@ import arq.worker
 import pytest
 
 from tenterhook import Hooks
-from tenterhook._backoff import delay_after
-from tenterhook_workers.consumer import Consumer, Terms
+from tenterhook._engine.backoff import delay_after
+from tenterhook_workers.queue.consumer import Consumer, Terms
 from tests.support.queue import envelope
 from tests.support.waiting import eventually, until
 
@@ -295,7 +295,7 @@ async def test_running_jobs_do_not_hide_the_next_from_arq(queue):
 
 @pytest.mark.parametrize("kind", ["raises", "hangs"])
 async def test_a_hook_that_is_down_cannot_fill_the_queue(queue, kind, monkeypatch):
-    monkeypatch.setattr("tenterhook_workers.lane._DOWN_AFTER_STALL_S", 0.2)
+    monkeypatch.setattr("tenterhook_workers.runtime.lane._DOWN_AFTER_STALL_S", 0.2)
     seen = recorder(queue.hooks)
 
     @queue.hooks.post_tool_call(backoff=3600, timeout=3600, concurrency=5)

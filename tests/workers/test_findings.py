@@ -2,9 +2,9 @@ from dataclasses import asdict
 
 import pytest
 
-from tenterhook_workers.findings import findings
-from tenterhook_workers.fleet import Snapshot
-from tenterhook_workers.timings import Timings, percentile_s
+from tenterhook_workers.fleet.findings import findings
+from tenterhook_workers.fleet.timings import Timings, percentile_s
+from tenterhook_workers.queue.snapshot import Snapshot
 
 WORKERS = [{"hooks": ["audit"]}]
 HOOK = {"name": "audit", "runs": 100, "error": 0, "timeout": 0, "limit_ms": 30, "p95_ms": 1}

@@ -2,9 +2,9 @@ import asyncio
 
 import pytest
 
-from tenterhook_workers.envelope import Entry
-from tenterhook_workers.keys import Keys
-from tenterhook_workers.store import Store
+from tenterhook_workers.queue.envelope import Entry
+from tenterhook_workers.queue.keys import Keys
+from tenterhook_workers.queue.store import Store
 from tests.support.queue import Queue, envelope
 
 

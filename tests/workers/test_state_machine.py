@@ -11,10 +11,10 @@ from hypothesis import HealthCheck, settings
 from hypothesis import strategies as st
 from hypothesis.stateful import RuleBasedStateMachine, invariant, precondition, rule, run_state_machine_as_test
 
-from tenterhook_workers.batch import Batch
-from tenterhook_workers.consumer import Consumer, Terms
-from tenterhook_workers.dead import Failure
-from tenterhook_workers.envelope import Entry
+from tenterhook_workers.queue.batch import Batch
+from tenterhook_workers.queue.consumer import Consumer, Terms
+from tenterhook_workers.queue.dead import Failure
+from tenterhook_workers.queue.envelope import Entry
 from tests.support.queue import Queue, envelope
 from tests.support.stored import stray_keys
 

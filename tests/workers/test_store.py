@@ -4,9 +4,9 @@ import pytest
 import uvloop
 
 from tenterhook.errors import ConfigError
-from tenterhook_workers import preflight
-from tenterhook_workers.keys import Keys
-from tenterhook_workers.store import RedisUnavailable, Store
+from tenterhook_workers.queue import preflight
+from tenterhook_workers.queue.keys import Keys
+from tenterhook_workers.queue.store import RedisUnavailable, Store
 
 
 def test_a_write_on_a_connection_that_was_just_cut_is_only_redis_being_unavailable(fleet):

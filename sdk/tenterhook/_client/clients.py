@@ -12,7 +12,7 @@ from tenterhook._client.core import Core
 from tenterhook._client.lifetime import MakeBackend
 from tenterhook._client.options import ClientOptions, Options
 from tenterhook._client.waiting import run, run_async
-from tenterhook._hooks import Hooks
+from tenterhook._registry.hooks import Hooks
 
 Target = str | Sequence[str] | Hooks
 

@@ -6,17 +6,17 @@ from functools import partial
 from time import monotonic
 from typing import Any
 
-from tenterhook import _tracing
 from tenterhook._client.attempts import answered
 from tenterhook._client.backend import Ids, Outgoing, Unreachable
 from tenterhook._client.lifetime import MakeBackend, PerProcess
 from tenterhook._client.options import Options, check_number
 from tenterhook._client.values import as_json
 from tenterhook._client.waiting import Waits
-from tenterhook._failures import log
-from tenterhook._names import MAX_ID_BYTES, UUID, normal_id, suggest
-from tenterhook._payload import fold
-from tenterhook._points import POINTS
+from tenterhook._model import tracing
+from tenterhook._model.failures import log
+from tenterhook._model.names import MAX_ID_BYTES, UUID, normal_id, suggest
+from tenterhook._model.payload import fold
+from tenterhook._model.points import POINTS
 from tenterhook._wire import fitting
 from tenterhook.errors import ConfigError, NeedsApproval, PayloadError, TenterhookError, Unavailable
 
@@ -51,7 +51,7 @@ class Core:
             raise Unavailable("the client is closed")
         parts = self.parts.get()
         fields = as_json(payload)
-        event = Outgoing(parts.new_id(), point, ids, fitting(parts.backend.encode(fields)), _tracing.current())
+        event = Outgoing(parts.new_id(), point, ids, fitting(parts.backend.encode(fields)), tracing.current())
         whole = dict(payload) if isinstance(payload, Mapping) else fields
         try:
             changes, asks = yield from answered(parts.backend, partial(parts.backend.fire, event), timeout_s)
@@ -79,7 +79,7 @@ class Core:
             parts.ledger.drop("bad_payload", error)
             return
         if parts.ledger.admit(len(data)):
-            parts.backend.emit(Outgoing(parts.new_id(), point, ids, data, _tracing.current()))
+            parts.backend.emit(Outgoing(parts.new_id(), point, ids, data, tracing.current()))
 
     def emit_now(self, ids: Ids, point: str, payload: Mapping[str, Any]) -> Waits[str]:
         self._check_point(point, blocking=False)

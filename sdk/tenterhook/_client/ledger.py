@@ -4,7 +4,7 @@ import threading
 from collections import Counter
 from time import monotonic
 
-from tenterhook._failures import log
+from tenterhook._model.failures import log
 
 _QUIET_S = 10.0
 

@@ -14,7 +14,7 @@ from tenterhook._client.backend import Backend
 from tenterhook._client.ledger import Ledger
 from tenterhook._client.options import Options
 from tenterhook._client.waiting import Waits, run
-from tenterhook._names import event_ids
+from tenterhook._model.names import event_ids
 
 MakeBackend = Callable[[Options, Ledger], Backend]
 

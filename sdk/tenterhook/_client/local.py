@@ -9,17 +9,17 @@ from contextlib import AsyncExitStack, suppress
 from time import monotonic, time
 from typing import Any, TypeVar
 
-from tenterhook import _tracing
-from tenterhook._blocking import Chain
 from tenterhook._client.backend import Answer, Ids, Outgoing
 from tenterhook._client.ledger import Ledger
 from tenterhook._client.local_queue import LocalQueue
 from tenterhook._client.options import Options
-from tenterhook._events import Header
-from tenterhook._failures import FailureLog, describe, log
-from tenterhook._hook import Hook
-from tenterhook._hooks import Hooks
-from tenterhook._names import event_ids
+from tenterhook._engine.chain import Chain
+from tenterhook._model import tracing
+from tenterhook._model.events import Header
+from tenterhook._model.failures import FailureLog, describe, log
+from tenterhook._model.names import event_ids
+from tenterhook._registry.hook import Hook
+from tenterhook._registry.hooks import Hooks
 from tenterhook._wire import answer_by, documents, fitting
 from tenterhook._wire.encodings import MSGPACK, payload_from
 from tenterhook._wire.status import as_told, denial_payload
@@ -125,7 +125,7 @@ class Local:
         if self._reports_denials:
             fields = denial_payload(header.point, hook, denial, self._hooks._policy_revision or "")
             data = self.encode(fields)
-            self.emit_now(Outgoing(self._new_id(), "on_denial", Ids(*header[3:]), data, _tracing.current()), 0)
+            self.emit_now(Outgoing(self._new_id(), "on_denial", Ids(*header[3:]), data, tracing.current()), 0)
 
 
 def _done(value: T) -> Future[T]:

@@ -9,15 +9,15 @@ from dataclasses import dataclass, replace
 from functools import partial
 from queue import SimpleQueue
 
-from tenterhook._backoff import Fate, delay_after, delay_asked, fate_after
-from tenterhook._before_storage import INLINE_BYTES, BeforeStorage
 from tenterhook._client.ledger import Ledger
-from tenterhook._events import Header
-from tenterhook._failures import FailureLog
-from tenterhook._hook import ASYNC_TIMEOUT_S, Hook
-from tenterhook._hooks import Hooks
-from tenterhook._invoke import Invoker, Run
-from tenterhook._tracing import Carrier
+from tenterhook._engine.backoff import Fate, delay_after, delay_asked, fate_after
+from tenterhook._engine.before_storage import INLINE_BYTES, BeforeStorage
+from tenterhook._engine.invoke import Invoker, Run
+from tenterhook._model.events import Header
+from tenterhook._model.failures import FailureLog
+from tenterhook._model.tracing import Carrier
+from tenterhook._registry.hook import ASYNC_TIMEOUT_S, Hook
+from tenterhook._registry.hooks import Hooks
 from tenterhook._wire.encodings import MSGPACK, payload_from
 from tenterhook.errors import HookFailed, PayloadError
 

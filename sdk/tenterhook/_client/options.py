@@ -5,8 +5,8 @@ from dataclasses import dataclass, fields
 from os import PathLike
 from typing import Literal, TypedDict
 
-from tenterhook._blocking import BUDGET_S
-from tenterhook._names import suggest
+from tenterhook._engine.chain import BUDGET_S
+from tenterhook._model.names import suggest
 from tenterhook.errors import ConfigError
 
 File = str | PathLike[str]

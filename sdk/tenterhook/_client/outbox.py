@@ -9,7 +9,7 @@ from time import monotonic
 from tenterhook._client.attempts import pause_after
 from tenterhook._client.backend import Outgoing
 from tenterhook._client.ledger import Ledger
-from tenterhook._failures import log
+from tenterhook._model.failures import log
 from tenterhook.errors import Unavailable
 
 _BATCH_BYTES = 1024 * 1024

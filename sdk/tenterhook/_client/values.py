@@ -11,7 +11,7 @@ from enum import Enum
 from math import isfinite
 from typing import Any
 
-from tenterhook._frozen import INTEGERS, MAX_DEPTH, FrozenDict, FrozenList
+from tenterhook._model.frozen import INTEGERS, MAX_DEPTH, FrozenDict, FrozenList
 from tenterhook.errors import PayloadError
 
 

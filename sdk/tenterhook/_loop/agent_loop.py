@@ -9,9 +9,6 @@ from dataclasses import replace
 from typing import Any
 
 from tenterhook._client.clients import AsyncClient, Client
-from tenterhook._failures import describe, log
-from tenterhook._frozen import freeze
-from tenterhook._hooks import Hooks
 from tenterhook._loop import callbacks
 from tenterhook._loop.compaction import Compaction, compacted
 from tenterhook._loop.events import TurnDone, TurnEnd, TurnEvent, TurnFailed, TurnInterrupted
@@ -26,10 +23,13 @@ from tenterhook._loop.setup import Setup
 from tenterhook._loop.tool_calls import Gate
 from tenterhook._loop.tools import Tool
 from tenterhook._loop.turn import Turn
-from tenterhook._names import normal_id
+from tenterhook._model.failures import describe, log
+from tenterhook._model.frozen import freeze
+from tenterhook._model.names import normal_id
 from tenterhook._operations.call import Coordinates, Operation
 from tenterhook._operations.payloads import Message, TurnData
 from tenterhook._operations.runner import Runner
+from tenterhook._registry.hooks import Hooks
 from tenterhook.errors import ConfigError, Denied, PayloadError
 
 

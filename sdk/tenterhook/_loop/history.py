@@ -4,9 +4,9 @@ import asyncio
 from collections.abc import Sequence
 from typing import Literal
 
-from tenterhook._frozen import FrozenList
 from tenterhook._loop.journal import Journal
 from tenterhook._loop.scope import Scope
+from tenterhook._model.frozen import FrozenList
 from tenterhook._operations.call import Operation
 from tenterhook._operations.payloads import JournalAppendData, Message
 

@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from typing import Any
 
-from tenterhook._frozen import FrozenList, freeze
+from tenterhook._model.frozen import FrozenList, freeze
 from tenterhook._operations.payloads import Message
 from tenterhook.errors import PayloadError
 

@@ -6,8 +6,8 @@ from typing import Any
 
 from tenterhook._client.clients import AsyncClient, AsyncSession, Client
 from tenterhook._client.waiting import run_async
-from tenterhook._hooks import Hooks
-from tenterhook._points import POINTS
+from tenterhook._model.points import POINTS
+from tenterhook._registry.hooks import Hooks
 from tenterhook.errors import ConfigError, Denied, NeedsApproval
 
 _making_a_client = threading.Lock()

@@ -4,11 +4,11 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, Self
 
-from tenterhook._frozen import freeze
 from tenterhook._loop.model import Model
 from tenterhook._loop.scope import Scope
 from tenterhook._loop.session_rules import Rules
 from tenterhook._loop.tools import Tool
+from tenterhook._model.frozen import freeze
 from tenterhook.errors import ConfigError
 
 

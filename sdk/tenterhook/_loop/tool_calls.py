@@ -4,11 +4,11 @@ from collections.abc import Awaitable, Callable, Mapping
 from time import monotonic
 from typing import Any
 
-from tenterhook._frozen import freeze
 from tenterhook._loop import callbacks
 from tenterhook._loop.scope import Scope
 from tenterhook._loop.tool_text import as_text, explain, not_approved, parse_arguments, text_of_failure
 from tenterhook._loop.tools import Tool
+from tenterhook._model.frozen import freeze
 from tenterhook._operations.call import Operation
 from tenterhook._operations.payloads import GateWaitData, Message, ToolCallData, ToolExecutionData
 from tenterhook.errors import NeedsApproval, PayloadError, TenterhookError

@@ -4,7 +4,7 @@ import json
 from collections.abc import Mapping
 from typing import Any
 
-from tenterhook._frozen import freeze
+from tenterhook._model.frozen import freeze
 from tenterhook.errors import Denied, PayloadError, TenterhookError
 
 

@@ -7,7 +7,7 @@ from collections.abc import Callable, Mapping
 from functools import partial
 from typing import Annotated, Any, get_type_hints
 
-from tenterhook._frozen import freeze
+from tenterhook._model.frozen import freeze
 from tenterhook.errors import ConfigError, PayloadError
 
 _NAME = re.compile(r"[A-Za-z0-9_-]{1,64}")

@@ -4,7 +4,6 @@ import asyncio
 import uuid
 from collections.abc import Callable, Sequence
 
-from tenterhook._frozen import FrozenList
 from tenterhook._loop.events import StepDone, TextDelta, TurnEvent
 from tenterhook._loop.history import History
 from tenterhook._loop.inference import infer, rewritten
@@ -12,6 +11,7 @@ from tenterhook._loop.messages import name_in
 from tenterhook._loop.scope import Scope
 from tenterhook._loop.setup import Setup
 from tenterhook._loop.tool_calls import Gate, ToolCall
+from tenterhook._model.frozen import FrozenList
 from tenterhook._operations.call import Operation
 from tenterhook._operations.payloads import Message, Request, StepData
 from tenterhook.errors import TenterhookError

@@ -5,8 +5,8 @@ from enum import StrEnum
 from time import time
 from typing import Any, Generic, Literal, NamedTuple, NoReturn, TypeVar
 
-from tenterhook._frozen import ReadOnlyError
-from tenterhook._names import suggest
+from tenterhook._model.frozen import ReadOnlyError
+from tenterhook._model.names import suggest
 from tenterhook._operations import payloads
 from tenterhook.errors import CallError
 

@@ -7,7 +7,7 @@ from collections.abc import Awaitable
 from contextvars import Context
 from typing import Any
 
-from tenterhook._failures import denial_in
+from tenterhook._model.failures import denial_in
 from tenterhook._operations.call import Call
 from tenterhook._operations.hook import OperationHook, is_one_line
 from tenterhook._operations.tasks import spawn

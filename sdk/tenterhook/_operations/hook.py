@@ -6,10 +6,10 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
-from tenterhook._failures import FailureLog
-from tenterhook._hook import check_takes_one
+from tenterhook._engine.suspension import never_awaits
+from tenterhook._model.failures import FailureLog
 from tenterhook._operations.call import GUARDABLE, Call, Operation
-from tenterhook._suspension import never_awaits
+from tenterhook._registry.hook import check_takes_one
 from tenterhook.errors import ConfigError
 
 MAX_REVISION_BYTES = 128

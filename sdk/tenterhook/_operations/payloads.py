@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, NamedTuple, Self
 
-from tenterhook._frozen import FrozenDict, FrozenList, freeze
+from tenterhook._model.frozen import FrozenDict, FrozenList, freeze
 from tenterhook.errors import CallError
 
 Message = Mapping[str, Any]

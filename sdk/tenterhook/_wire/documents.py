@@ -6,7 +6,7 @@ from typing import Any
 
 import msgpack
 
-from tenterhook._frozen import MAX_VALUES
+from tenterhook._model.frozen import MAX_VALUES
 from tenterhook._wire.json_values import check
 from tenterhook.errors import PayloadError
 

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 
-from tenterhook._payload import Payload, Source, UnreadablePayload
+from tenterhook._model.payload import Payload, Source, UnreadablePayload
 from tenterhook._wire import json_reader, msgpack_reader, structs
 
 STRUCT = "struct"

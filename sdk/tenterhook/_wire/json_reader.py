@@ -3,8 +3,8 @@
 import json
 import re
 
-from tenterhook._frozen import MAX_VALUES, freeze
-from tenterhook._payload import Source, UnreadablePayload
+from tenterhook._model.frozen import MAX_VALUES, freeze
+from tenterhook._model.payload import Source, UnreadablePayload
 from tenterhook._wire.documents import write_msgpack
 from tenterhook._wire.json_values import TOO_DEEP, TOO_MANY, check
 from tenterhook.errors import PayloadError

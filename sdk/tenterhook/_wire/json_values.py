@@ -4,8 +4,8 @@ import math
 from itertools import chain
 from typing import Any
 
-from tenterhook._frozen import INTEGERS, MAX_DEPTH, MAX_VALUES, FrozenDict, FrozenList
-from tenterhook._payload import UnreadablePayload
+from tenterhook._model.frozen import INTEGERS, MAX_DEPTH, MAX_VALUES, FrozenDict, FrozenList
+from tenterhook._model.payload import UnreadablePayload
 
 TOO_DEEP = f"payload is nested more than {MAX_DEPTH} levels deep"
 TOO_MANY = f"payload holds more than {MAX_VALUES:,} values"

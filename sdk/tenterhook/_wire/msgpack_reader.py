@@ -6,8 +6,8 @@ from typing import Any, NoReturn
 
 import msgpack
 
-from tenterhook._frozen import MAX_DEPTH, MAX_VALUES, FrozenDict, FrozenList
-from tenterhook._payload import Source, UnreadablePayload
+from tenterhook._model.frozen import MAX_DEPTH, MAX_VALUES, FrozenDict, FrozenList
+from tenterhook._model.payload import Source, UnreadablePayload
 from tenterhook._wire.json_values import NOT_JSON, TOO_DEEP, TOO_MANY, check, is_plainly_fine
 
 # No shorter payload can claim enough memory to matter.

@@ -7,7 +7,7 @@ from google.protobuf.message import DecodeError
 from google.rpc import error_details_pb2, status_pb2  # type: ignore[import-untyped]
 from grpc import StatusCode
 
-from tenterhook._hook import Hook
+from tenterhook._registry.hook import Hook
 from tenterhook.errors import Denied, HookFailed, NeedsApproval
 
 DOMAIN = "tenterhook"

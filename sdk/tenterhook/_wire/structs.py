@@ -7,8 +7,8 @@ from typing import Any
 from google.protobuf.message import DecodeError
 from google.protobuf.struct_pb2 import Struct, Value
 
-from tenterhook._frozen import FrozenDict, FrozenList
-from tenterhook._payload import UnreadablePayload
+from tenterhook._model.frozen import FrozenDict, FrozenList
+from tenterhook._model.payload import UnreadablePayload
 from tenterhook.errors import PayloadError
 
 MAX_DEPTH = 32

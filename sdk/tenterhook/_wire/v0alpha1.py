@@ -6,8 +6,8 @@ from typing import Any, NamedTuple
 from google.protobuf.message import DecodeError
 from grpc import StatusCode
 
-from tenterhook._names import UUID
-from tenterhook._points import POINTS
+from tenterhook._model.names import UUID
+from tenterhook._model.points import POINTS
 from tenterhook._wire import MAX_MESSAGE_BYTES, structs
 from tenterhook._wire.generated.raw_pb2 import RawCommon, RawRequest, RawResponse
 from tenterhook._wire.status import Refused, clip

@@ -6,9 +6,9 @@ from typing import Any, TypeVar
 from google.protobuf.message import DecodeError, Message
 from grpc import StatusCode
 
-from tenterhook._blocking import Verdict
-from tenterhook._names import MAX_ID_BYTES, normal_id, suggest
-from tenterhook._points import POINTS
+from tenterhook._engine.chain import Verdict
+from tenterhook._model.names import MAX_ID_BYTES, normal_id, suggest
+from tenterhook._model.points import POINTS
 from tenterhook._wire import documents, fitting
 from tenterhook._wire.encodings import JSON, MSGPACK
 from tenterhook._wire.generated.hook_service_pb2 import Denial, Event, FireResponse

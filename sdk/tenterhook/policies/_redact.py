@@ -2,8 +2,8 @@ from collections.abc import Mapping, Sequence
 from typing import Any, Literal, get_args
 
 from tenterhook import ConfigError, Event, Hooks
-from tenterhook._payload import fold
-from tenterhook._points import POINTS
+from tenterhook._model.payload import fold
+from tenterhook._model.points import POINTS
 from tenterhook.policies._finder import Finder
 from tenterhook.policies._patterns import Kind
 from tenterhook.policies._redaction import Redaction

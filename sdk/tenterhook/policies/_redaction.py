@@ -10,7 +10,7 @@ from operator import is_
 from typing import Any
 
 from tenterhook import PayloadError
-from tenterhook._payload import fold
+from tenterhook._model.payload import fold
 from tenterhook.policies._finder import PLACEHOLDER, Finder, check_time
 from tenterhook.policies._patterns import AUTHORIZATION, CREDENTIALS, SECRET_NAME, is_word
 

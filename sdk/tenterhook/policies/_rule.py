@@ -2,9 +2,9 @@ import re
 from typing import Any
 
 from tenterhook import ConfigError, Denied, Event, Hooks, NeedsApproval, PayloadError
-from tenterhook._events import Field
-from tenterhook._names import suggest
-from tenterhook._points import POINTS
+from tenterhook._model.events import Field
+from tenterhook._model.names import suggest
+from tenterhook._model.points import POINTS
 from tenterhook.policies._shared import BlockingPoint, library
 
 _MAX_CHARACTERS = 4096

@@ -8,7 +8,7 @@ from collections.abc import Callable, Sequence
 from typing import Any, Literal, get_args
 
 from tenterhook import ConfigError, Event
-from tenterhook._payload import fold
+from tenterhook._model.payload import fold
 
 AsyncPoint = Literal["post_tool_call", "post_llm_call", "on_error", "on_denial"]
 BlockingPoint = Literal["on_session_start", "pre_llm_call", "on_llm_response", "pre_tool_call", "on_tool_result"]

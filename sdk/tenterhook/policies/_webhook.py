@@ -8,7 +8,7 @@ from time import time
 from typing import Any
 
 from tenterhook import ConfigError, Event, Hooks, RetryAfter
-from tenterhook._names import UUID
+from tenterhook._model.names import UUID
 from tenterhook.policies._shared import ASYNC_POINTS, AsyncPoint, as_line, library, record
 
 _TIMEOUT_S = 20.0

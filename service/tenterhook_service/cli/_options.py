@@ -8,9 +8,9 @@ from typing import Any
 import click
 from click.core import ParameterSource
 
-from tenterhook_service.config_file import DEFAULT_PATH, read_settings
-from tenterhook_service.settings import FILE, SETTINGS, Settings, flag_of, variable_of
-from tenterhook_service.text_files import TextFile, read_text
+from tenterhook_service.config.settings import FILE, SETTINGS, Settings, flag_of, variable_of
+from tenterhook_service.config.text_files import TextFile, read_text
+from tenterhook_service.config.toml_file import DEFAULT_PATH, read_settings
 
 Command = Callable[..., None]
 

@@ -4,10 +4,10 @@ import asyncio
 from collections.abc import Awaitable, Callable
 from typing import TypeVar
 
-from tenterhook_service import private_redis
-from tenterhook_service.settings import Settings
-from tenterhook_workers import preflight
-from tenterhook_workers.store import Store
+from tenterhook_service.config.settings import Settings
+from tenterhook_service.process import private_redis
+from tenterhook_workers.queue import preflight
+from tenterhook_workers.queue.store import Store
 
 T = TypeVar("T")
 

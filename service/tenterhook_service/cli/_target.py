@@ -9,7 +9,7 @@ import click
 from tenterhook import Client
 from tenterhook._client.options import ClientOptions
 from tenterhook_service.cli._options import Command
-from tenterhook_service.settings import FILE
+from tenterhook_service.config.settings import FILE
 
 # UUIDs, which both versions of the wire take.
 _ANY_ORG, _ANY_AGENT = "00000000-0000-4000-8000-000000000001", "00000000-0000-4000-8000-000000000002"

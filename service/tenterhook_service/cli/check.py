@@ -1,14 +1,14 @@
 import click
 
-from tenterhook._hook import Hook
-from tenterhook._invoke import is_async
-from tenterhook._points import POINTS
-from tenterhook_service import auth
+from tenterhook._engine.invoke import is_async
+from tenterhook._model.points import POINTS
+from tenterhook._registry.hook import Hook
 from tenterhook_service.cli._options import with_settings
 from tenterhook_service.cli._output import print_table
-from tenterhook_service.policy_set import load_policy_set
-from tenterhook_service.settings import SETTINGS, Settings
-from tenterhook_workers.store import Store
+from tenterhook_service.config.policy_set import load_policy_set
+from tenterhook_service.config.settings import SETTINGS, Settings
+from tenterhook_service.frontend import access as auth
+from tenterhook_workers.queue.store import Store
 
 
 @click.command(short_help="Load the hooks and settings, and list what would run.")

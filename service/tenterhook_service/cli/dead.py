@@ -6,13 +6,13 @@ from typing import Any
 
 import click
 
-from tenterhook._names import normal_id
+from tenterhook._model.names import normal_id
 from tenterhook_service.cli._options import Command, with_settings
 from tenterhook_service.cli._output import print_json, print_table
 from tenterhook_service.cli._redis import with_store
-from tenterhook_service.settings import OF_REDIS, Settings
-from tenterhook_workers.dead import LETTER_ID, DeadLetters, Filter, content_of
-from tenterhook_workers.store import Store
+from tenterhook_service.config.settings import OF_REDIS, Settings
+from tenterhook_workers.queue.dead import LETTER_ID, DeadLetters, Filter, content_of
+from tenterhook_workers.queue.store import Store
 
 _SECONDS = {"s": 1, "m": 60, "h": 3600, "d": 86400}
 _IDS_AT_ONCE = 100

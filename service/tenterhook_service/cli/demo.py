@@ -9,10 +9,10 @@ import click
 
 from tenterhook import AsyncClient, Client, Denied, Session
 from tenterhook_service import demo as demo_files
-from tenterhook_service.conversations import read_conversations
 from tenterhook_service.demo.fleet import DemoFleet, demo_fleet, until
 from tenterhook_service.demo.traffic import keep_busy
-from tenterhook_workers.fleet import snapshot
+from tenterhook_service.replay.conversations import read_conversations
+from tenterhook_workers.queue.snapshot import snapshot
 
 _FILES = Path(demo_files.__file__).parent
 _BOUND, _FLOOD = 20, 50

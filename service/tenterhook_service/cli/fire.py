@@ -3,7 +3,7 @@ from typing import Any, BinaryIO
 
 import click
 
-from tenterhook._points import POINTS
+from tenterhook._model.points import POINTS
 from tenterhook._wire import MAX_MESSAGE_BYTES
 from tenterhook.errors import Denied, HookFailed, NeedsApproval, TenterhookError
 from tenterhook_service.cli._output import plain, print_json

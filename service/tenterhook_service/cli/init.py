@@ -4,7 +4,7 @@ from pathlib import Path
 import click
 
 from tenterhook.errors import ConfigError
-from tenterhook_service.settings import DIRECTORY
+from tenterhook_service.config.settings import DIRECTORY
 
 
 @click.command()

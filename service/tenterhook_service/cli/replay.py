@@ -6,16 +6,16 @@ from rich.progress import Progress
 
 from tenterhook import Client
 from tenterhook._client.options import Options
-from tenterhook._points import POINTS
+from tenterhook._model.points import POINTS
 from tenterhook.errors import ConfigError, Unavailable
 from tenterhook_service.cli._options import with_settings
 from tenterhook_service.cli._output import plain, print_json, print_table
 from tenterhook_service.cli._target import Target, with_target
-from tenterhook_service.conversations import read_conversations
-from tenterhook_service.dry_run import DryClient, HookReport
-from tenterhook_service.policy_set import load_policy_set
-from tenterhook_service.replay_report import Report
-from tenterhook_service.settings import FILE, Settings
+from tenterhook_service.config.policy_set import load_policy_set
+from tenterhook_service.config.settings import FILE, Settings
+from tenterhook_service.replay.conversations import read_conversations
+from tenterhook_service.replay.dry_run import DryClient, HookReport
+from tenterhook_service.replay.report import Report
 
 
 @click.command()

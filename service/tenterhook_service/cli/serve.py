@@ -2,11 +2,11 @@ from pathlib import Path
 
 import click
 
-from tenterhook_service import server
 from tenterhook_service.cli._options import as_child, with_settings
-from tenterhook_service.policy_set import load_policy_set
-from tenterhook_service.process import run_process
-from tenterhook_service.settings import SETTINGS, Settings
+from tenterhook_service.config.policy_set import load_policy_set
+from tenterhook_service.config.settings import SETTINGS, Settings
+from tenterhook_service.process import front_end as server
+from tenterhook_service.process.main import run_process
 
 
 @click.command(short_help="Run a front end; with no --redis, also a worker and a Redis.")

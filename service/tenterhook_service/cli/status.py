@@ -10,10 +10,10 @@ import click
 from tenterhook_service.cli._options import with_settings
 from tenterhook_service.cli._output import plain, print_json, print_table, size
 from tenterhook_service.cli._redis import with_store
-from tenterhook_service.settings import OF_REDIS, Settings
-from tenterhook_workers.findings import findings
-from tenterhook_workers.overview import Json, overview
-from tenterhook_workers.store import RedisUnavailable, Store
+from tenterhook_service.config.settings import OF_REDIS, Settings
+from tenterhook_workers.fleet.findings import findings
+from tenterhook_workers.fleet.overview import Json, overview
+from tenterhook_workers.queue.store import RedisUnavailable, Store
 
 _WATCH_EVERY_S = 2
 _ROWS = 5

@@ -4,11 +4,11 @@ from pathlib import Path
 import click
 
 from tenterhook_service.cli._options import as_child, with_settings
-from tenterhook_service.policy_set import load_policy_set
-from tenterhook_service.process import run_process
-from tenterhook_service.settings import OF_REDIS, OF_WORKER, Settings
-from tenterhook_service.text_files import TextFile, read_text
-from tenterhook_service.working import work
+from tenterhook_service.config.policy_set import load_policy_set
+from tenterhook_service.config.settings import OF_REDIS, OF_WORKER, Settings
+from tenterhook_service.config.text_files import TextFile, read_text
+from tenterhook_service.process.main import run_process
+from tenterhook_service.process.worker import work
 
 
 @click.command()

@@ -10,10 +10,10 @@ from time import monotonic
 from typing import TypeVar
 
 from tenterhook.errors import TenterhookError
-from tenterhook_service import private_redis
-from tenterhook_service.children import TENTERHOOK, Child, environment
-from tenterhook_workers.keys import Keys
-from tenterhook_workers.store import Store
+from tenterhook_service.process import private_redis
+from tenterhook_service.process.children import TENTERHOOK, Child, environment
+from tenterhook_workers.queue.keys import Keys
+from tenterhook_workers.queue.store import Store
 
 T = TypeVar("T")
 

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from tenterhook._client.clients import AsyncClient, AsyncSession, Client
-from tenterhook._names import MAX_ID_BYTES
+from tenterhook._model.names import MAX_ID_BYTES
 from tenterhook.errors import ConfigError, Denied
 from tenterhook.integrations._shared.session_start import Sessions
 

@@ -1,0 +1,1 @@
+"""What every other room speaks of: points, events, payload values and their limits."""

@@ -1,0 +1,244 @@
+"""What a hook receives and what it may return."""
+
+from collections.abc import Mapping
+from datetime import UTC, datetime
+from typing import Any, ClassVar, Generic, NamedTuple, NoReturn, Self, TypedDict, TypeVar, overload
+
+from tenterhook._model.frozen import ReadOnlyError, freeze
+from tenterhook._model.payload import Payload
+from tenterhook.errors import PayloadError
+
+T = TypeVar("T")
+
+_JSON_NAMES: dict[type, str] = {
+    str: "a string",
+    bool: "true or false",
+    int: "a whole number",
+    float: "a number",
+    list: "an array",
+    dict: "an object",
+}
+
+
+class Header(NamedTuple):
+    """All that an event has besides its payload."""
+
+    id: str
+    time: float
+    point: str
+    org_id: str
+    agent_id: str
+    session_id: str
+
+
+class Field(Generic[T]):
+    """A typed property for one field of the payload. A `kind` of `object` admits any value."""
+
+    def __init__(self, name: str, kind: type) -> None:
+        self.name = name
+        self.kind = kind
+
+    @overload
+    def __get__(self, event: None, owner: type) -> Self: ...
+    @overload
+    def __get__(self, event: "Event", owner: type) -> T: ...
+    def __get__(self, event: "Event | None", owner: type) -> Any:
+        if event is None:
+            return self
+        value = event._payload.field(self.name)
+        if value is None and self.kind is not object:
+            return freeze(self.kind()) if event._payload.read_only else self.kind()
+        return self.check(value)
+
+    def __set__(self, event: "Event", value: NoReturn) -> NoReturn:
+        raise ReadOnlyError(f"an event is read-only: to change it, return {{{self.name!r}: ...}}")
+
+    def check(self, value: Any) -> Any:
+        kind = self.kind
+        if isinstance(value, kind) and not (kind is int and isinstance(value, bool)):
+            return value
+        if kind is float and type(value) is int:
+            return float(value)
+        if kind is int and type(value) is float and value.is_integer():
+            return int(value)
+        found = next((name for each, name in _JSON_NAMES.items() if isinstance(value, each)), "null")
+        raise PayloadError(f"{self.name} must be {_JSON_NAMES[kind]}, not {found}")
+
+
+class Event:
+    """One firing of a point, as one hook sees it."""
+
+    __slots__ = ("_attempt", "_ends", "_header", "_payload", "_trace")
+    _trace: Mapping[str, str]
+    """Set only on an async event that is part of a trace."""
+    _ends: float
+    """For a blocking hook: the `time.monotonic` after which its result is discarded."""
+    _fields: ClassVar[dict[str, Field[Any]]] = {}
+
+    def __init_subclass__(cls) -> None:
+        cls._fields = {each.name: each for each in vars(cls).values() if isinstance(each, Field)}
+
+    def __init__(self, header: Header, payload: Payload, attempt: int = 1) -> None:
+        self._header = header
+        self._payload = payload
+        self._attempt = attempt
+
+    @property
+    def id(self) -> str:
+        """The same on every attempt, so a hook can de-duplicate on it."""
+        return self._header.id
+
+    @property
+    def time(self) -> datetime:
+        """When the event was accepted, in UTC."""
+        return datetime.fromtimestamp(self._header.time, UTC)
+
+    @property
+    def point(self) -> str:
+        return self._header.point
+
+    @property
+    def org_id(self) -> str:
+        return self._header.org_id
+
+    @property
+    def agent_id(self) -> str:
+        return self._header.agent_id
+
+    @property
+    def session_id(self) -> str:
+        return self._header.session_id
+
+    @property
+    def attempt(self) -> int:
+        """From 1."""
+        return self._attempt
+
+    @property
+    def payload(self) -> dict[str, Any]:
+        """Every field, known or not, under the caller's spellings."""
+        return self._payload.whole()
+
+    def __repr__(self) -> str:
+        # No payload: a repr ends up in logs.
+        return f"<{type(self).__name__} id={self.id!r} org_id={self.org_id!r} attempt={self.attempt}>"
+
+
+class OnSessionStart(Event):
+    """A session is about to begin."""
+
+    __slots__ = ()
+    model = Field[str]("Model", str)
+    system_prompt = Field[str]("SystemPrompt", str)
+    tools = Field[list[Any]]("Tools", list)
+    metadata = Field[dict[str, Any]]("Metadata", dict)
+    user_id = Field[str]("UserID", str)
+
+
+class OnSessionStartOut(TypedDict, total=False):
+    Model: str
+    SystemPrompt: str
+    Tools: list[Any]
+    Metadata: dict[str, Any]
+
+
+class PreLLMCall(Event):
+    """A request is about to go to a model."""
+
+    __slots__ = ()
+    model = Field[str]("Model", str)
+    messages = Field[list[dict[str, Any]]]("Messages", list)
+    tools = Field[list[Any]]("Tools", list)
+    loop_count = Field[int]("LoopCount", int)
+    user_id = Field[str]("UserID", str)
+
+
+class PreLLMCallOut(TypedDict, total=False):
+    Model: str
+    Messages: list[dict[str, Any]]
+    Tools: list[Any]
+
+
+class PostToolCall(Event):
+    """A tool has run."""
+
+    __slots__ = ()
+    tool_name = Field[str]("ToolName", str)
+    tool_call_id = Field[str]("ToolCallID", str)
+    arguments = Field[dict[str, Any]]("Arguments", dict)
+    result = Field[Any]("Result", object)
+    error = Field[str]("Error", str)
+    duration_ms = Field[float]("DurationMs", float)
+
+
+class OnError(Event):
+    """Something failed in the agent."""
+
+    __slots__ = ()
+    stage = Field[str]("Stage", str)
+    error_type = Field[str]("ErrorType", str)
+    message = Field[str]("Message", str)
+
+
+class PreToolCall(Event):
+    """A tool is about to run."""
+
+    __slots__ = ()
+    arguments = Field[dict[str, Any]]("Arguments", dict)
+    tool_name = Field[str]("ToolName", str)
+    tool_call_id = Field[str]("ToolCallID", str)
+    loop_count = Field[int]("LoopCount", int)
+    user_id = Field[str]("UserID", str)
+
+
+class PreToolCallOut(TypedDict, total=False):
+    Arguments: dict[str, Any]
+
+
+class OnToolResult(Event):
+    """A tool's result is about to go to the model."""
+
+    __slots__ = ()
+    result = Field[Any]("Result", object)
+    tool_name = Field[str]("ToolName", str)
+    tool_call_id = Field[str]("ToolCallID", str)
+    arguments = Field[dict[str, Any]]("Arguments", dict)
+
+
+class OnToolResultOut(TypedDict, total=False):
+    Result: Any
+
+
+class OnLLMResponse(Event):
+    """A model's reply is about to be used."""
+
+    __slots__ = ()
+    message = Field[dict[str, Any]]("Message", dict)
+    model = Field[str]("Model", str)
+
+
+class OnLLMResponseOut(TypedDict, total=False):
+    Message: dict[str, Any]
+
+
+class PostLLMCall(Event):
+    """A model has replied."""
+
+    __slots__ = ()
+    model = Field[str]("Model", str)
+    message = Field[dict[str, Any]]("Message", dict)
+    input_tokens = Field[int]("InputTokens", int)
+    output_tokens = Field[int]("OutputTokens", int)
+    duration_ms = Field[float]("DurationMs", float)
+
+
+class OnDenial(Event):
+    """A hook denied a call, or would have in shadow mode. It has that call's org, agent and session."""
+
+    __slots__ = ()
+    denied_point = Field[str]("Point", str)
+    hook = Field[str]("Hook", str)
+    code = Field[str]("Code", str)
+    reason = Field[str]("Reason", str)
+    shadow = Field[bool]("Shadow", bool)
+    revision = Field[str]("Revision", str)

@@ -1,0 +1,82 @@
+"""Telling the operator that a hook failed, without the payload that an exception's text may quote."""
+
+import logging
+import traceback
+from collections.abc import Mapping
+from time import monotonic
+
+from tenterhook._model.events import Header
+from tenterhook._model.frozen import ReadOnlyError
+from tenterhook.errors import CallError, Denied, NeedsApproval, PayloadError
+
+log = logging.getLogger("tenterhook")
+exception_text = logging.getLogger("tenterhook.exception_text")
+"""Set this logger to DEBUG to see exceptions' text. A root logger at DEBUG is not enough, on purpose."""
+
+_HOW_TO_SEE_MORE = "its text is hidden: --log-exception-text, or logger tenterhook.exception_text at DEBUG"
+_QUIET_S = 1.0
+
+
+def frames(error: BaseException) -> list[str]:
+    """Where it was raised, outermost first, with no source lines and none of our own frames."""
+    return [
+        f"{frame.f_code.co_filename}:{line} in {frame.f_code.co_name}"
+        for frame, line in traceback.walk_tb(error.__traceback__)
+        if not str(frame.f_globals.get("__name__")).startswith("tenterhook._")
+    ]
+
+
+def describe(error: BaseException) -> str:
+    if exception_text.level == logging.DEBUG:
+        return "".join(traceback.format_exception(error)).rstrip()
+    # These are ours, and quote no value.
+    text = str(error) if isinstance(error, CallError | PayloadError | ReadOnlyError) else _HOW_TO_SEE_MORE
+    return "\n  at ".join([f"{type(error).__name__} ({text})", *frames(error)[-20:]])
+
+
+def ids_of(header: Header) -> dict[str, str]:
+    """As the fields of a structured log."""
+    return {
+        "point": header.point,
+        "event_id": header.id,
+        "org_id": header.org_id,
+        "agent_id": header.agent_id,
+        "session_id": header.session_id,
+    }
+
+
+def denial_in(error: BaseException) -> Denied | None:
+    """A denial raised inside a TaskGroup arrives wrapped, and is no less a denial. An outright one wins."""
+    if isinstance(error, BaseExceptionGroup):
+        denials = filter(None, map(denial_in, error.exceptions))
+        return min(denials, key=lambda denial: isinstance(denial, NeedsApproval), default=None)
+    return error if isinstance(error, Denied) else None
+
+
+class FailureLog:
+    """One hook's failures: a line a second at most, since a hook that is down fails for every event."""
+
+    def __init__(self, hook: str) -> None:
+        self._hook = hook
+        self._quiet_until = 0.0
+        self._unlogged = 0
+
+    def write(self, header: Header, error: BaseException | None) -> None:
+        """With no error, the hook ran out of time."""
+        place = f"event {header.id!r} (org {header.org_id!r}, session {header.session_id!r})"
+        self.write_at(place, error, ids_of(header))
+
+    def write_at(self, place: str, error: BaseException | None, ids: Mapping[str, str] | None = None) -> None:
+        now = monotonic()
+        if now < self._quiet_until:
+            self._unlogged += 1
+            return
+        log.warning(
+            "hook %s failed on %s%s: %s",
+            self._hook,
+            place,
+            f", and on {self._unlogged} more since the last line" if self._unlogged else "",
+            "it ran out of time" if error is None else describe(error),
+            extra={"hook": self._hook, "error_type": type(error or TimeoutError()).__name__, **(ids or {})},
+        )
+        self._quiet_until, self._unlogged = now + _QUIET_S, 0

@@ -1,0 +1,96 @@
+"""A payload's fields: found whatever their spelling, and decoded only when read."""
+
+from collections.abc import Callable, Collection, Mapping
+from typing import Any, Self
+
+from tenterhook._model.frozen import FrozenDict
+from tenterhook.errors import PayloadError
+
+Source = dict[str, Any] | tuple[Collection[str], Callable[[str], Any]]
+"""A payload's fields; or its keys, and a function that decodes the value of one."""
+
+
+class UnreadablePayload(PayloadError):
+    """The bytes do not decode, so no retry can help."""
+
+
+def fold(name: str) -> str:
+    """What all spellings of a field's name have in common."""
+    return name.replace("_", "").casefold()
+
+
+class Payload:
+    """The blocking hooks of a call share one, read-only. Each async hook gets its own, which it may edit."""
+
+    __slots__ = ("_arguments", "_decode", "_keys", "_open", "_spellings", "_values", "_whole", "read_only")
+
+    def __init__(self, open_source: Callable[..., Source], *arguments: Any, read_only: bool) -> None:
+        self.read_only = read_only
+        self._open = open_source
+        self._arguments = arguments
+        self._keys: Collection[str] | None = None
+        self._spellings: dict[str, list[str]] | None = None
+        self._whole: dict[str, Any] | None = None
+        self._values: dict[str, Any] = {}
+
+    @classmethod
+    def of(cls, fields: Mapping[str, Any], *, read_only: bool) -> Self:
+        """From values that are decoded already, and frozen if it is read-only."""
+        return cls(FrozenDict if read_only else dict, fields, read_only=read_only)
+
+    def check(self) -> None:
+        """Raises now if the bytes do not decode."""
+        self._opened()
+
+    def whole(self) -> dict[str, Any]:
+        keys = self._opened()
+        if self._whole is None:
+            values, decode = self._values, self._decode
+            fields = {key: values[key] if key in values else decode(key) for key in keys}
+            self._whole = FrozenDict(fields) if self.read_only else fields
+        return self._whole
+
+    def spellings(self, name: str) -> list[str]:
+        """The keys under which the caller sent this field."""
+        if self._spellings is None:
+            found: dict[str, list[str]] = {}
+            for key in self._opened():
+                found.setdefault(fold(key), []).append(key)
+            self._spellings = found
+        return self._spellings.get(fold(name), [])
+
+    def field(self, name: str) -> Any:
+        """The field's value, or None."""
+        keys = self.spellings(name)
+        if len(keys) > 1:
+            raise PayloadError(f"the payload spells {name} in {len(keys)} ways; send it once")
+        return self._value(keys[0]) if keys else None
+
+    def changed(self, changes: Mapping[str, Any]) -> "Payload":
+        """A payload with these fields replaced, under every spelling that the caller used for them."""
+        replaced = {key: value for name, value in changes.items() for key in self.spellings(name) or [name]}
+        keys = dict.fromkeys([*self._opened(), *replaced])
+
+        def value(key: str) -> Any:
+            return replaced[key] if key in replaced else self._value(key)
+
+        return Payload(lambda: (keys, value), read_only=self.read_only)
+
+    def _opened(self) -> Collection[str]:
+        if self._keys is None:
+            source = self._open(*self._arguments)
+            if isinstance(source, dict):
+                self._whole = source
+                self._keys = source
+            else:
+                self._decode = source[1]  # First, since a hook that overran may be reading on another thread.
+                self._keys = source[0]
+        return self._keys
+
+    def _value(self, key: str) -> Any:
+        values = self._values
+        if self._whole is not None:
+            return self._whole.get(key)  # An async hook may have deleted it from its own copy.
+        if key not in values:
+            values[key] = self._decode(key)
+        return values[key]

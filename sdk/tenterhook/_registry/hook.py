@@ -1,0 +1,163 @@
+"""One registered hook: its options, checked once, and its scope."""
+
+import fnmatch
+import inspect
+import math
+import re
+from collections.abc import Callable, Collection, Mapping
+from dataclasses import dataclass
+from typing import Any, Literal, TypedDict
+
+from tenterhook._model.events import Header
+from tenterhook._model.names import normal_id, suggest
+from tenterhook._model.payload import Payload
+from tenterhook._model.points import Point
+from tenterhook.errors import ConfigError
+
+ASYNC_TIMEOUT_S = 30.0
+_NAME = re.compile(r"[\w.:/-]{1,128}")
+
+
+class _Options(TypedDict, total=False):
+    name: str
+    timeout: float
+    orgs: Collection[str]
+    agents: Collection[str]
+    tools: Collection[str]
+    mode: Literal["enforce", "shadow"]
+
+
+class BlockingOptions(_Options, total=False):
+    priority: int
+    required: bool
+    check: bool
+
+
+class AsyncOptions(_Options, total=False):
+    attempts: int
+    backoff: float
+    concurrency: int
+    before_storage: bool
+
+
+@dataclass(frozen=True, slots=True, eq=False)
+class Hook:
+    name: str
+    point: Point
+    function: Callable[[Any], Any]
+    timeout: float | None = None
+    orgs: frozenset[str] | None = None
+    agents: frozenset[str] | None = None
+    tools: tuple[str, ...] | None = None
+    mode: str = "enforce"
+    priority: int = 0
+    required: bool = True
+    attempts: int = 10
+    backoff: float = 1.0
+    concurrency: int = 256
+    check: bool = False
+    before_storage: bool = False
+    policy: str = ""
+    """The name of the policy that registered it, if one did."""
+
+    @property
+    def shadow(self) -> bool:
+        return self.mode == "shadow"
+
+    def covers(self, header: Header) -> bool:
+        """Whether the org and agent are in scope. It needs no payload."""
+        return (self.orgs is None or header.org_id in self.orgs) and (
+            self.agents is None or header.agent_id in self.agents
+        )
+
+    def covers_tool(self, payload: Payload) -> bool:
+        """Whether the tool is in scope. A name that cannot be read raises, so that it fails the hook."""
+        if self.tools is None:
+            return True
+        name = payload.field("ToolName")
+        name = "" if name is None else self.point.event._fields["ToolName"].check(name)
+        return any(fnmatch.fnmatchcase(name, pattern) for pattern in self.tools)
+
+
+def _is_seconds(value: Any) -> bool:
+    return type(value) in (int, float) and 0 <= value < math.inf
+
+
+def _is_names(value: Any) -> bool:
+    return (
+        isinstance(value, list | tuple | set | frozenset)
+        and len(value) > 0
+        and all(isinstance(each, str) and each for each in value)
+    )
+
+
+_COUNT = (lambda value: type(value) is int and value > 0, "a whole number, 1 or more")
+_FLAG = (lambda value: type(value) is bool, "True or False")
+_NAMES = (_is_names, "a list of one or more strings")
+_RULES: dict[str, tuple[Callable[[Any], Any], str]] = {
+    "name": (lambda value: isinstance(value, str) and _NAME.fullmatch(value), "1 to 128 of A-Z a-z 0-9 _.:/-"),
+    "timeout": (lambda value: _is_seconds(value) and value > 0, "a number of seconds above 0"),
+    "orgs": _NAMES,
+    "agents": _NAMES,
+    "tools": _NAMES,
+    "mode": (lambda value: value in ("enforce", "shadow"), '"enforce" or "shadow"'),
+    "priority": (lambda value: type(value) is int, "a whole number"),
+    "required": _FLAG,
+    "check": _FLAG,
+    "before_storage": _FLAG,
+    "attempts": _COUNT,
+    "backoff": (_is_seconds, "a number of seconds"),
+    "concurrency": _COUNT,
+}
+
+
+def check_options(point: Point, options: Mapping[str, Any]) -> None:
+    known = (BlockingOptions if point.blocking else AsyncOptions).__annotations__
+    for option, value in options.items():
+        if option not in _RULES:
+            raise ConfigError(f"{point.name} has no option {option}=; {suggest(option, known)}")
+        if option not in known:
+            kind = "async" if point.blocking else "blocking"
+            raise ConfigError(f"{option}= is for {kind} points, and {point.name} is not one")
+        is_valid, expected = _RULES[option]
+        if not is_valid(value):
+            raise ConfigError(f"{option}= must be {expected}, not {value!r}")
+    if "tools" in options and "ToolName" not in point.event._fields:
+        raise ConfigError(f"tools= narrows by ToolName, which {point.name} does not have")
+
+
+def build_hook(point: Point, function: Callable[[Any], Any], options: Mapping[str, Any]) -> Hook:
+    """From options that `check_options` has passed."""
+    if not callable(function):
+        raise ConfigError(f"a hook must be a function, not {function!r}; give options by keyword")
+    name = options.get("name", getattr(function, "__name__", ""))
+    if not _NAME.fullmatch(name):
+        raise ConfigError("this hook has no name of its own: give it one with name=")
+    if inspect.isgeneratorfunction(function) or inspect.isasyncgenfunction(function):
+        raise ConfigError(f"hook {name!r} is a generator, so its body would never run: use return, not yield")
+    check_takes_one(function, name, "the event")
+    if options.get("before_storage") and inspect.iscoroutinefunction(function):
+        raise ConfigError(f"hook {name!r} runs before storage, where nothing can be awaited: use a plain def")
+
+    fields = normal_options({**options, "name": name})
+    if not point.blocking:
+        fields.setdefault("timeout", ASYNC_TIMEOUT_S)
+    return Hook(point=point, function=function, **fields)
+
+
+def normal_options(options: Mapping[str, Any]) -> dict[str, Any]:
+    fields = dict(options)
+    for ids in {"orgs", "agents"} & fields.keys():
+        fields[ids] = frozenset(map(normal_id, fields[ids]))
+    if "tools" in fields:
+        fields["tools"] = tuple(fields["tools"])
+    return fields
+
+
+def check_takes_one(function: Callable[[Any], Any], name: str, argument: str) -> None:
+    # A decorator may supply arguments of its own, so the outer signature is the one that counts.
+    signature = inspect.signature(function, follow_wrapped=False)
+    try:
+        signature.bind(None)
+    except TypeError:
+        raise ConfigError(f"hook {name!r} must take one argument, {argument}, not {signature}") from None

@@ -1,0 +1,1 @@
+"""Settings, tenterhook.toml, and loading and reloading the hooks."""

@@ -1,0 +1,112 @@
+"""What a process runs: the hooks file, the policies of the config file, and the revision that names them together."""
+
+import hashlib
+import json
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from importlib.metadata import entry_points
+
+from tenterhook import Hooks, policies
+from tenterhook._model.names import suggest
+from tenterhook._registry.policy import Policy
+from tenterhook.errors import ConfigError
+from tenterhook_service.config.loader import load_hooks, mistake
+from tenterhook_service.config.settings import Settings
+from tenterhook_service.config.toml_file import PolicyTable, read_policies
+
+ENTRY_POINTS = "tenterhook.policies"
+
+
+@dataclass(frozen=True)
+class PolicySet:
+    own: Hooks
+    """Those of the hooks file, which is loaded once."""
+    own_source: str
+    hooks: Hooks
+    """All of them, with the lifespans of the hooks file alone."""
+    parts: tuple[Hooks, ...] = ()
+    """One for each policy, with its lifespans."""
+
+    @property
+    def revision(self) -> str:
+        return self.hooks._policy_revision or ""
+
+    def with_policies(self, built: list[tuple[PolicyTable, Hooks]]) -> "PolicySet":
+        hooks = Hooks()
+        hooks._count_in(self.own._tallies)
+        hooks._include(self.own)
+        self.own._in_use = True
+        for table, part in built:
+            try:
+                hooks._include(part)
+            except ConfigError as error:
+                raise ConfigError(f"{table.place()}: {error}") from None
+        hooks._lifespans = self.own._lifespans
+        # Neither comments, line ends nor where the files lie count, so every host arrives at the same one.
+        content = json.dumps([self.own_source, [table.keys for table, _ in built]], sort_keys=True, default=str)
+        digest = hashlib.sha256(content.encode()).hexdigest()[:12]
+        hooks._policy_revision = "+".join(filter(None, [self.own._policy_revision, digest]))
+        return replace(self, hooks=hooks, parts=tuple(part for _, part in built))
+
+
+def load_policy_set(settings: Settings) -> PolicySet:
+    tables = read_policies(settings.config) if settings.config else []
+    if not (settings.hooks or tables):
+        raise ConfigError(
+            "say where the hooks are, with --hooks FILE_OR_MODULE[:NAME], or give a --config with a [[policy]]; "
+            "`tenterhook init` writes both"
+        )
+    own, source = load_hooks(settings.hooks) if settings.hooks else (Hooks(), "")
+    return PolicySet(own, source, own).with_policies(list(build_each(tables, [find_policy(each) for each in tables])))
+
+
+def find_policy(table: PolicyTable) -> Policy:
+    """A built-in one, or a plug-in's, which this imports."""
+    use = table.keys.get("use")
+    if use in policies.__all__:
+        built_in: Policy = getattr(policies, str(use))
+        return built_in
+    offered = entry_points(group=ENTRY_POINTS)
+    choices = [*policies.__all__, *sorted(offered.names)]
+    if not isinstance(use, str):
+        raise ConfigError(f'{table.place("use")}: a policy needs use = "NAME"; {suggest("", choices)}')
+    found = list(offered.select(name=use))
+    if not found:
+        raise ConfigError(f"{table.place('use')}: unknown policy {use!r}; {suggest(use, choices)}")
+    if len({each.value for each in found}) > 1:
+        raise ConfigError(f"{table.place('use')}: {' and '.join(each.value for each in found)} both offer {use!r}")
+    try:
+        plug_in: Policy = found[0].load()
+    except (Exception, SystemExit) as error:
+        raise ConfigError(f"{table.place('use')}: {use}: {mistake(error, found[0].value)}") from None
+    return plug_in
+
+
+def build_each(tables: list[PolicyTable], found: list[Policy]) -> Iterator[tuple[PolicyTable, Hooks]]:
+    """One at a time, so that a reload can serve calls in between. No name depends on a table's position."""
+    names = [table.keys.get("name", table.keys["use"]) for table in tables]
+    for table, policy, name in zip(tables, found, names, strict=True):
+        is_shared = names.count(name) > 1
+        if is_shared and "name" in table.keys:
+            raise ConfigError(f"{table.place('name')}: another policy is named {name!r} too")
+        if is_shared:
+            name += "-" + hashlib.sha256(json.dumps(table.keys, sort_keys=True, default=str).encode()).hexdigest()[:6]
+        part = _build(table, policy, name)
+        # That name changes with any edit, which would orphan stored retries and counts.
+        if is_shared and (part._counters or part._of_kind(blocking=False)):
+            raise ConfigError(
+                f'{table.place()}: there are several {table.keys["use"]} policies, so give this one a name = "..."; '
+                "it is stored with retries and counts"
+            )
+        yield table, part
+
+
+def _build(table: PolicyTable, policy: Policy, name: str) -> Hooks:
+    settings = {key: value for key, value in table.keys.items() if key != "use"} | {"name": name}
+    try:
+        return Hooks._of_policy(policy, settings, table.file.path.parent)
+    except ConfigError as error:
+        place, cause = table.place_of_message(str(error)), error
+    except (Exception, SystemExit) as error:
+        place, cause = table.place(), mistake(error, "its code")
+    raise ConfigError(f"{place}: {table.keys['use']} policy: {cause}")

@@ -1,0 +1,142 @@
+"""Every setting, once. Each is a flag, a TENTERHOOK_* variable and a key in tenterhook.toml."""
+
+from dataclasses import Field, dataclass, field, fields
+from pathlib import Path
+from typing import Any
+
+import click
+
+from tenterhook._engine.chain import BUDGET_S
+from tenterhook.errors import ConfigError
+from tenterhook_service.config.address import Address
+from tenterhook_service.config.text_files import TextFile
+from tenterhook_workers.queue.consumer import Terms
+from tenterhook_workers.queue.keys import DEFAULT_NAMESPACE, Keys
+from tenterhook_workers.queue.producer import Bound
+
+DEFAULT_HTTP = Address("127.0.0.1", 9464)
+
+FILE = click.Path(exists=True, dir_okay=False, path_type=Path)
+DIRECTORY = click.Path(file_okay=False, path_type=Path)
+_ADDRESS = click.types.convert_type(Address.parse)
+# Lua counts in doubles.
+_POSITIVE = click.IntRange(1, 2**53)
+_NATURAL = click.IntRange(0, 2**53)
+_BOUND, _TERMS = Bound(), Terms()
+
+
+def _setting(default: Any, kind: "click.ParamType[Any]", metavar: str, meaning: str) -> Any:
+    return field(default=default, metadata={"type": kind, "metavar": metavar, "help": meaning})
+
+
+@dataclass(frozen=True, slots=True, repr=False)  # A repr would show the Redis password.
+class Settings:
+    hooks: str | None = _setting(
+        None, click.STRING, "FILE_OR_MODULE[:NAME]", "Where the Hooks object is. NAME defaults to 'hooks'."
+    )
+    listen: Address = _setting(Address("127.0.0.1", 50051), _ADDRESS, "HOST:PORT", "Where to serve gRPC.")
+    http: Address | None = _setting(
+        None,
+        _ADDRESS,
+        "HOST:PORT",
+        f"Where to serve /metrics, /healthz, /readyz and a front end's dashboard. "
+        f"A front end's default is {DEFAULT_HTTP}; a worker has none.",
+    )
+    redis: str | None = _setting(
+        None, click.STRING, "URL", "redis://, rediss://, unix:// or redis+sentinel://. Default: the private Redis."
+    )
+    data_dir: Path | None = _setting(
+        None, DIRECTORY, "DIR", "Where the private Redis keeps its data. Default: in the user's data directory."
+    )
+    namespace: str = _setting(DEFAULT_NAMESPACE, click.STRING, "NAME", "Keeps queues on one Redis apart.")
+
+    processes: int = _setting(
+        1, click.IntRange(1, 256), "N", "How many processes to run, behind one port and one /metrics."
+    )
+
+    budget_ms: int = _setting(
+        round(BUDGET_S * 1000), _POSITIVE, "N", "The time that the blocking hooks of one call share."
+    )
+    max_queued: int = _setting(_BOUND.events, _POSITIVE, "N", "The bound on unfinished events.")
+    max_queued_bytes: int = _setting(_BOUND.bytes, _POSITIVE, "N", "The bound on their stored size.")
+    max_queued_per_org: int = _setting(_BOUND.per_org, _NATURAL, "N", "The bound on one org's events; 0 is none.")
+    min_replicas: int = _setting(0, _NATURAL, "N", "Replicas that must have an event before its OK.")
+    max_in_flight: int = _setting(1024, _POSITIVE, "N", "Calls of each kind at once; more get UNAVAILABLE.")
+    max_in_flight_bytes: int = _setting(128 * 2**20, _POSITIVE, "N", "The size of those calls together.")
+    max_wait_ms: int = _setting(1000, _POSITIVE, "N", "How long calls may wait for the CPU before they are shed.")
+
+    max_dead_letters: int = _setting(_TERMS.max_dead_letters, _POSITIVE, "N", "The bound on dead letters.")
+    max_dead_letter_bytes: int = _setting(_TERMS.max_dead_letter_bytes, _POSITIVE, "N", "The bound on their size.")
+    lease_ms: int = _setting(
+        _TERMS.lease_ms, click.IntRange(200, 3_600_000), "N", "How long a silent worker keeps its batches."
+    )
+
+    tls_cert: Path | None = _setting(None, FILE, "FILE", "The server's certificate chain, as PEM.")
+    tls_key: Path | None = _setting(None, FILE, "FILE", "Its private key, as PEM.")
+    tls_client_ca: Path | None = _setting(None, FILE, "FILE", "Require client certificates signed by this CA.")
+    tokens: Path | None = _setting(None, FILE, "FILE", "Bearer tokens: one a line, then the orgs it is tied to.")
+    insecure: bool = _setting(False, click.BOOL, "", "Listen beyond loopback with neither TLS nor tokens.")
+
+    dashboard_token: str | None = _setting(
+        None, click.STRING, "TOKEN", "The dashboard's password, which it needs beyond loopback."
+    )
+    dashboard_payloads: bool = _setting(False, click.BOOL, "", "Let the dashboard show dead letters' payloads.")
+
+    shutdown_delay_ms: int = _setting(0, _NATURAL, "N", "How long to go on serving after turning not-ready.")
+    shutdown_grace_ms: int = _setting(5000, _NATURAL, "N", "How long running work may take to finish at a stop.")
+    log_format: str = _setting("plain", click.Choice(["plain", "json"], False), "plain|json", "The form of the log.")
+    log_exception_text: bool = _setting(False, click.BOOL, "", "Log hooks' exceptions whole. They may quote payloads.")
+
+    config: TextFile | None = None
+    """Not a setting, but the file that some came from. It holds the policies."""
+
+    def check_together(self) -> None:
+        """Refuses a front end that a forgotten setting has left unsafe."""
+        if self.min_replicas and not self.redis:
+            raise ConfigError("--min-replicas needs --redis: the private Redis has no replicas")
+        if self.dashboard_token is not None and len(self.dashboard_token) < 16:
+            raise ConfigError("--dashboard-token must have 16 characters or more")
+        if self.listen.is_loopback:
+            return
+        if not (self.tls_cert or self.tokens or self.insecure):
+            raise ConfigError(
+                f"{self.listen} is beyond loopback, where anyone could fire as any org: "
+                "give --tls-cert and --tls-key, or --tokens, or say --insecure"
+            )
+        if not (self.redis or self.data_dir):
+            raise ConfigError(
+                "beyond loopback, give --redis URL; or --data-dir DIR if this front end should have a queue of its own"
+            )
+
+    @property
+    def keys(self) -> Keys:
+        return Keys(self.namespace)
+
+    @property
+    def bound(self) -> Bound:
+        return Bound(self.max_queued, self.max_queued_bytes, self.max_queued_per_org)
+
+    @property
+    def terms(self) -> Terms:
+        return Terms(self.lease_ms, self.max_dead_letters, self.max_dead_letter_bytes)
+
+
+SETTINGS: dict[str, Field[Any]] = {each.name: each for each in fields(Settings) if each.metadata}
+
+OF_REDIS = ("redis", "data_dir", "namespace")
+OF_WORKER = (
+    "max_dead_letters",
+    "max_dead_letter_bytes",
+    "lease_ms",
+    "shutdown_grace_ms",
+    "log_format",
+    "log_exception_text",
+)
+
+
+def flag_of(name: str) -> str:
+    return "--" + name.replace("_", "-")
+
+
+def variable_of(name: str) -> str:
+    return "TENTERHOOK_" + name.upper()

@@ -1,0 +1,1 @@
+"""Firing and emitting, with no transport in it."""

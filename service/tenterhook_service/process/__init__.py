@@ -1,0 +1,1 @@
+"""Starting, supervising and stopping front ends, workers and the private Redis."""

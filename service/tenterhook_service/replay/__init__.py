@@ -1,0 +1,1 @@
+"""Firing the events of recorded conversations, and reporting on them."""

@@ -1,0 +1,131 @@
+"""Running the blocking hooks in this process, and noting what each would have done."""
+
+import json
+from collections import Counter, defaultdict
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from functools import partial
+from typing import Any
+
+from tenterhook import Client, Hooks
+from tenterhook._client.core import Core
+from tenterhook._client.local import Local
+from tenterhook._client.options import Options
+from tenterhook._engine.chain import Chain, _Link
+from tenterhook._engine.invoke import Run
+from tenterhook._engine.rewrite import Encode, Rewrite
+from tenterhook._model.events import Header
+from tenterhook._registry.hook import Hook
+from tenterhook._wire.status import as_told
+from tenterhook.errors import Denied, HookFailed, NeedsApproval
+from tenterhook_service.config.policy_set import PolicySet
+from tenterhook_service.replay.report import percentiles_ms, rows
+
+_EXAMPLES = 3
+_CONTEXT, _EXCERPT = 24, 72
+_OUTCOMES = ("denied", "asked", "rewritten", "errors")
+
+
+@dataclass
+class _Tally:
+    seconds: list[float] = field(default_factory=list)
+    outcomes: Counter[str] = field(default_factory=Counter)
+    examples: defaultdict[str, dict[str, int]] = field(default_factory=lambda: defaultdict(dict))
+    """For each outcome, what happened and the first line on which it did."""
+
+
+class HookReport:
+    def __init__(self, policy_set: PolicySet) -> None:
+        self.lines: dict[str, int] = {}
+        """The line of each session's conversation."""
+        self.revision = policy_set.revision
+        self._tallies = {hook: _Tally() for hook in policy_set.hooks._of_kind(blocking=True)}
+        self.not_run = [name for name, hook in policy_set.hooks._hooks.items() if not hook.point.blocking]
+
+    def note(self, hook: Hook, header: Header, seconds: float, old: Rewrite, new: Rewrite, refusal: object) -> None:
+        tally = self._tallies[hook]
+        tally.seconds.append(seconds)
+        if isinstance(refusal, Denied):
+            outcome = "asked" if isinstance(refusal, NeedsApproval) and hook.point.may_ask else "denied"
+            detail: Iterator[str] = iter([str(as_told(refusal, hook.name))])
+        elif refusal:
+            outcome, detail = "errors", iter([str(refusal).removeprefix("required ")])
+        elif changed := [name for name in {**old.changes, **new.changes} if _differs(old, new, name)]:
+            outcome = "rewritten"
+            detail = (_difference(name, old.payload.field(name), new.payload.field(name)) for name in changed)
+        else:
+            return
+        tally.outcomes[outcome] += 1
+        if len(examples := tally.examples[outcome]) < _EXAMPLES:
+            examples.setdefault(next(detail), self.lines[header.session_id])
+
+    def as_json(self) -> dict[str, Any]:
+        hooks = [self._figures(hook) | {"examples": self._examples(hook)} for hook in self._tallies]
+        return {"revision": self.revision, "hooks": hooks, "not_run": self.not_run}
+
+    def hook_rows(self) -> list[list[object]]:
+        return rows([self._figures(hook) for hook in self._tallies], without=("policy", "point"))
+
+    def example_rows(self) -> list[list[object]]:
+        return rows([{"hook": hook.name, **example} for hook in self._tallies for example in self._examples(hook)])
+
+    def _figures(self, hook: Hook) -> dict[str, Any]:
+        tally = self._tallies[hook]
+        return {
+            "hook": hook.name,
+            "policy": hook.policy,
+            "point": hook.point.name,
+            "mode": hook.mode,
+            "calls": len(tally.seconds),
+            **{outcome: tally.outcomes[outcome] for outcome in _OUTCOMES},
+            **percentiles_ms(tally.seconds),
+        }
+
+    def _examples(self, hook: Hook) -> list[dict[str, Any]]:
+        return [
+            {"outcome": outcome, "line": line, "example": example}
+            for outcome, examples in self._tallies[hook].examples.items()
+            for example, line in examples.items()
+        ]
+
+
+class _NotingChain(Chain):
+    def __init__(self, report: HookReport, hooks: Hooks, **options: Any) -> None:
+        super().__init__(hooks, **options)
+        self._report = report
+
+    def _judge(
+        self, link: _Link, header: Header, run: Run, rewrite: Rewrite, encode: Encode
+    ) -> tuple[Rewrite, Denied | HookFailed | None]:
+        after, refusal = super()._judge(link, header, run, rewrite, encode)
+        self._report.note(link.hook, header, run.elapsed_s, rewrite, after, refusal)
+        return after, refusal
+
+
+class DryClient(Client):
+    def __init__(self, policy_set: PolicySet, report: HookReport, options: Options) -> None:
+        self._hooks = hooks = policy_set.hooks._without_async()
+        for part in policy_set.parts:
+            if part._of_kind(blocking=True):
+                hooks._lifespans = [*hooks._lifespans, *part._lifespans]
+        self._core = Core(partial(Local, hooks, chain=partial(_NotingChain, report)), options)
+
+
+def _differs(old: Rewrite, new: Rewrite, name: str) -> bool:
+    return old.changes.get(name) is not new.changes.get(name)
+
+
+def _difference(path: str, old: Any, new: Any) -> str:
+    """The first place where they differ. Only the new text is shown, since the old may be what was to be hidden."""
+    if isinstance(old, list) and isinstance(new, list):
+        if len(old) != len(new):
+            return f"{path} has {len(new)} items, not {len(old)}"
+        old, new = dict(enumerate(old)), dict(enumerate(new))
+    if isinstance(old, dict) and isinstance(new, dict):
+        for key, value in new.items():
+            if old.get(key) != value:
+                return _difference(f"{path}[{key}]" if isinstance(key, int) else f"{path}.{key}", old.get(key), value)
+    text = new if isinstance(new, str) else json.dumps(new, ensure_ascii=False)
+    pairs = enumerate(zip(old if isinstance(old, str) else "", text, strict=False))
+    start = max(0, next((index for index, (was, now) in pairs if was != now), 0) - _CONTEXT)
+    return f"{path} = {'...' * bool(start)}{text[start : start + _EXCERPT]}{'...' * (len(text) > start + _EXCERPT)}"

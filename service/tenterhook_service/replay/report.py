@@ -1,0 +1,93 @@
+"""What became of the events of a replay."""
+
+import math
+from collections import Counter, defaultdict
+from time import perf_counter
+from typing import Any, NamedTuple
+
+from tenterhook import Session
+from tenterhook._model.points import POINTS
+from tenterhook.errors import Denied, HookFailed, PayloadError
+
+_RANKS = (50, 95, 99)
+
+
+class _Refusal(NamedTuple):
+    point: str
+    outcome: str
+    hook: str
+    cause: str
+
+
+class Report:
+    def __init__(self) -> None:
+        self.calls = 0
+        self.refusals: Counter[_Refusal] = Counter()
+        self._first_lines: dict[_Refusal, int] = {}
+        self._seconds: defaultdict[str, list[float]] = defaultdict(list)
+        self._rewritten: Counter[str] = Counter()
+
+    @property
+    def has_errors(self) -> bool:
+        return any(refusal.outcome == "error" for refusal in self.refusals)
+
+    def fire(self, session: Session, point: str, payload: dict[str, Any], line: int) -> None:
+        """An async event is timed until a front end has accepted it."""
+        refusal, result, began = None, payload, perf_counter()
+        try:
+            if POINTS[point].blocking:
+                result = session.fire(point, payload)
+            else:
+                session._emit_now(point, payload)
+        except Denied as denial:
+            refusal = _Refusal(point, "denied", denial.hook, denial.code)
+        except HookFailed as failure:
+            refusal = _Refusal(point, "error", failure.hook, failure.cause)
+        except PayloadError as error:
+            refusal = _Refusal(point, "error", "", str(error))
+        self._seconds[point].append(perf_counter() - began)
+        self._rewritten[point] += result != payload
+        self.calls += 1
+        if refusal:
+            self.refusals[refusal] += 1
+            self._first_lines.setdefault(refusal, line)
+
+    def as_json(self) -> dict[str, Any]:
+        return {
+            "points": {point: self._figures(point) for point in self._seconds},
+            "refusals": [
+                {**refusal._asdict(), "count": count, "first_line": self._first_lines[refusal]}
+                for refusal, count in self.refusals.most_common()
+            ],
+        }
+
+    def point_rows(self) -> list[list[object]]:
+        return rows([{"point": point, **figures} for point, figures in self.as_json()["points"].items()])
+
+    def refusal_rows(self) -> list[list[object]]:
+        return rows([{"outcome": None, **refusal} for refusal in self.as_json()["refusals"]])
+
+    def _figures(self, point: str) -> dict[str, float]:
+        def count(outcome: str) -> int:
+            return sum(count for refusal, count in self.refusals.items() if refusal[:2] == (point, outcome))
+
+        seconds = self._seconds[point]
+        return {
+            "calls": len(seconds),
+            "denied": count("denied"),
+            "errors": count("error"),
+            "rewritten": self._rewritten[point],
+            **percentiles_ms(seconds),
+        }
+
+
+def percentiles_ms(seconds: list[float]) -> dict[str, float]:
+    ordered = sorted(seconds) or [0.0]
+    return {f"p{rank}_ms": round(ordered[math.ceil(len(ordered) * rank / 100) - 1] * 1000, 2) for rank in _RANKS}
+
+
+def rows(records: list[dict[str, Any]], without: tuple[str, ...] = ()) -> list[list[object]]:
+    """With a row of headings, unless there is no record."""
+    names = [name for name in records[0] if name not in without] if records else []
+    headings: list[list[object]] = [[name.replace("_", " ").upper() for name in names]] if records else []
+    return headings + [[record[name] for name in names] for record in records]

@@ -1,0 +1,72 @@
+"""The gRPC listener, with health checking and reflection."""
+
+from importlib.resources import files
+
+import grpc
+from google.protobuf import descriptor_pb2, descriptor_pool
+from google.rpc import error_details_pb2  # type: ignore[import-untyped]
+from grpc_health.v1 import health, health_pb2, health_pb2_grpc
+from grpc_reflection.v1alpha import reflection, reflection_pb2
+
+from tenterhook._wire import MAX_MESSAGE_BYTES
+from tenterhook_service.config.address import Address
+from tenterhook_service.wires.overload import Overload
+
+Services = dict[str, "dict[str, grpc.RpcMethodHandler[bytes, bytes]]"]
+
+_OPTIONS = (
+    ("grpc.max_receive_message_length", MAX_MESSAGE_BYTES),
+    ("grpc.max_send_message_length", MAX_MESSAGE_BYTES),
+    # Past this many waiting calls gRPC answers CANCELLED. Its own 1,000 comes before `Overload` can shed.
+    ("grpc.server.max_pending_requests", 10_000),
+    ("grpc.server.max_pending_requests_hard_limit", 12_000),
+)
+
+
+class GrpcServer:
+    def __init__(
+        self, services: Services, address: Address, credentials: grpc.ServerCredentials | None, *, shares_port: bool
+    ) -> None:
+        self._names = list(services)
+        # By default, any second server would share the port without a word.
+        self._server = server = grpc.aio.server(options=(*_OPTIONS, ("grpc.so_reuseport", int(shares_port))))
+        self._health = health.aio.HealthServicer()
+        server.add_generic_rpc_handlers(
+            [grpc.method_handlers_generic_handler(name, methods) for name, methods in services.items()]
+        )
+        health_pb2_grpc.add_HealthServicer_to_server(self._health, server)
+        names = [*services, health.SERVICE_NAME, reflection.SERVICE_NAME]
+        reflection.enable_server_reflection(names, server, _descriptors())
+        try:
+            if credentials:
+                port = server.add_secure_port(str(address), credentials)
+            else:
+                port = server.add_insecure_port(str(address))
+        except RuntimeError:
+            raise address.unusable("--listen") from None
+        self.address = address._replace(port=port)
+
+    async def start(self, overload: Overload) -> None:
+        self._overload = overload
+        for name in ("", *self._names):
+            await self._health.set(name, health_pb2.HealthCheckResponse.SERVING)
+        await overload.start(self._server)
+
+    async def turn_not_ready(self) -> None:
+        await self._health.enter_graceful_shutdown()
+
+    async def stop(self, grace_s: float) -> None:
+        await self._overload.close()
+        await self._server.stop(grace_s)
+
+
+def _descriptors() -> descriptor_pool.DescriptorPool:
+    """A pool of our own, since a hooks file may import its own stubs of the same .proto."""
+    pool = descriptor_pool.DescriptorPool()
+    ours = (files("tenterhook._wire.generated") / "services.binpb").read_bytes()
+    for file in descriptor_pb2.FileDescriptorSet.FromString(ours).file:
+        pool.AddSerializedFile(file.SerializeToString())
+    for module in (health_pb2, reflection_pb2, error_details_pb2):
+        for each in (*module.DESCRIPTOR.dependencies, module.DESCRIPTOR):
+            pool.AddSerializedFile(each.serialized_pb)
+    return pool

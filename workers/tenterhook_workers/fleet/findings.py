@@ -1,0 +1,79 @@
+"""What the person on call should know first, in sentences, from an overview."""
+
+import math
+from collections.abc import Iterator
+
+from tenterhook_workers.fleet.overview import Json
+
+_NEARLY_FULL = 0.8
+_OLD_S = 60
+_FAILING = 0.05
+_SLOW = 0.8
+
+
+def findings(fleet: Json) -> list[dict[str, str]]:
+    """The critical ones first."""
+    found = [*_of_queue(fleet), *_of_hooks(fleet), *_of_processes(fleet)]
+    return [{"level": level, "text": text} for level, text in sorted(found, key=lambda each: each[0])]
+
+
+def _of_queue(fleet: Json) -> Iterator[tuple[str, str]]:
+    queue, rates = fleet["queue"], fleet["per_second"]
+    whose = "".join(f", the most from {org['org_id']}" for org in fleet["most_dropped_orgs"][:1])
+    if rates["dropped"]:
+        yield "critical", f"Dropping {rates['dropped']:,.1f} events a second{whose}."
+    elif whose:
+        yield "warning", f"Events were dropped in the last {math.ceil(fleet['window_seconds'] / 60)} min{whose}."
+    if queue["at_maxmemory"]:
+        yield "critical", "Redis is at maxmemory: workers cannot start a job until it has more."
+    if queue["max_queued"] and not queue["workers"]:
+        yield "critical" if queue["events"] else "warning", "No worker is running: start one with tenterhook worker."
+    if queue["max_queued"]:
+        full = max(queue["events"] / queue["max_queued"], queue["bytes"] / queue["max_queued_bytes"])
+        if full >= _NEARLY_FULL:
+            yield "warning", f"The queue is {full:.0%} full."
+    if queue["oldest_seconds"] > _OLD_S:
+        yield "warning", f"The oldest event has waited {queue['oldest_seconds'] / 60:,.0f} min."
+    if queue["held_letters"] or queue["dead_letters"] >= queue["max_dead_letters"] > 0:
+        yield "critical", "The dead letters are full, so failed pairs stay in the queue: retry or purge some."
+    elif queue["dead_letters"]:
+        yield "warning", f"Dead letters await a retry or a purge: {queue['dead_letters']:,}."
+
+
+def _of_hooks(fleet: Json) -> Iterator[tuple[str, str]]:
+    failing = set()
+    for hook in fleet["hooks"]:
+        share = (hook["error"] + hook["timeout"]) / max(1, hook["runs"])
+        if share >= _FAILING:
+            failing.add(hook["name"])
+            yield "critical" if share >= 0.5 else "warning", f"Hook {hook['name']} fails in {share:.0%} of its runs."
+        elif hook["limit_ms"] and (hook["p95_ms"] or 0) >= _SLOW * hook["limit_ms"]:
+            yield "warning", f"Hook {hook['name']} is slow: p95 is {hook['p95_ms']:,.0f} of {hook['limit_ms']:,g} ms."
+    queue = fleet["queue"]
+    served = {name for worker in queue["workers"] for name in worker["hooks"]}
+    for name, backlog in queue["backlogs"].items():
+        if served and name not in served:
+            yield "critical", f"No worker has hook {name}, and {backlog['events']:,} events wait for it."
+        elif served and name not in failing and backlog["overdue_seconds"] > 5:
+            yield (
+                "warning",
+                f"Hook {name} is {backlog['events']:,} events behind: add workers, or raise its concurrency.",
+            )
+    waiting = queue["events"] - queue["held_letters"] - sum(each["events"] for each in queue["backlogs"].values())
+    rates = fleet["per_second"]
+    if (
+        served
+        and waiting > max(1000, 5 * rates["finished"])
+        and rates["accepted"] + rates["dropped"] > rates["finished"]
+    ):
+        yield "warning", "Events come faster than they finish: add workers."
+    if fleet["open_breakers"]:
+        yield "warning", f"Breakers are open, each disabling a hook for one session: {fleet['open_breakers']:,}."
+
+
+def _of_processes(fleet: Json) -> Iterator[tuple[str, str]]:
+    if len(revisions := {each["revision"] for each in fleet["processes"] if not each["silent"]}) > 1:
+        yield "warning", f"The fleet runs {len(revisions)} revisions of the policy."
+    for each in fleet["processes"]:
+        if each["silent"]:
+            yield "warning", f"A {each['kind']} on {each['host']} (pid {each['pid']}) has gone silent."

@@ -1,0 +1,89 @@
+"""Tells Redis what this process did, once a second, so that any front end can show the whole fleet."""
+
+import asyncio
+import json
+import os
+import secrets
+import socket
+from collections import Counter
+from collections.abc import AsyncIterator, Callable, Iterable
+from contextlib import asynccontextmanager, suppress
+from typing import Any
+
+import msgpack
+
+from tenterhook._registry.hook import Hook
+from tenterhook_workers.fleet.activity import Activity
+from tenterhook_workers.fleet.metrics import HookMetrics
+from tenterhook_workers.fleet.timings import BUCKET_NAMES
+from tenterhook_workers.queue.store import RedisUnavailable, Store
+
+_EVERY_S = 1.0
+_ORGS_SENT = 200
+
+
+def describe_hooks(hooks: Iterable[Hook], budget_s: float = 0) -> list[dict[str, Any]]:
+    return [
+        {
+            "name": hook.name,
+            "point": hook.point.name,
+            "blocking": hook.point.blocking,
+            "shadow": hook.shadow,
+            "limit_ms": None if hook.before_storage else round((hook.timeout or budget_s) * 1000),
+        }
+        for hook in hooks
+    ]
+
+
+class Publisher:
+    def __init__(
+        self, store: Store, hooks: HookMetrics, describe: Callable[[], dict[str, Any]], activity: Activity | None = None
+    ) -> None:
+        self._store = store
+        self._hooks = hooks
+        self._describe = describe
+        self._activity = activity or Activity()
+        self._id = secrets.token_hex(8)
+        self._where = {"host": socket.gethostname(), "pid": os.getpid()}
+        self._sent: Counter[str] = Counter()
+
+    @asynccontextmanager
+    async def running(self) -> AsyncIterator[None]:
+        task = asyncio.create_task(self._keep_publishing())
+        try:
+            yield
+        finally:
+            task.cancel()
+            await self._publish(leaving=True)
+
+    async def _keep_publishing(self) -> None:
+        while True:
+            await self._publish(leaving=False)
+            await asyncio.sleep(_EVERY_S)
+
+    async def _publish(self, *, leaving: bool) -> None:
+        """A summary that fails is not sent again: it may have arrived, and it belongs to its own minute."""
+        activity, totals = self._activity, self._hook_totals()
+        summary = {
+            "process": self._id,
+            "about": None if leaving else json.dumps(self._where | self._describe()),
+            "hooks": totals - self._sent,
+            "orgs": {kind: dict(counts.most_common(_ORGS_SENT)) for kind, counts in activity.orgs.items() if counts},
+            "denials": [json.dumps(denial) for denial in activity.denials],
+        }
+        self._sent = totals
+        activity.denials.clear()
+        for counts in activity.orgs.values():
+            counts.clear()
+        with suppress(RedisUnavailable):
+            await self._store.run("publish", msgpack.packb(summary), timeout_s=0.5 if leaving else _EVERY_S)
+
+    def _hook_totals(self) -> Counter[str]:
+        return Counter(
+            {
+                f"{hook} {name}": count
+                for (_, hook), (runs, timings) in self._hooks.series.items()
+                for name, count in (*runs.items(), *zip(BUCKET_NAMES, timings.counts, strict=True))
+                if count
+            }
+        )

@@ -1,0 +1,182 @@
+"""A batch that a worker holds, and the outcome of each of its pairs."""
+
+import asyncio
+from collections import Counter
+from collections.abc import Callable, Iterator, Sequence
+from typing import NamedTuple
+
+import msgpack
+
+from tenterhook_workers.queue.dead import UNREADABLE_ENTRY, Failure, summarize
+from tenterhook_workers.queue.envelope import Entry
+from tenterhook_workers.queue.settlement import Letter, Parking, Settlement
+
+MAX_EVENTS = 128
+
+
+class Taken(NamedTuple):
+    """As `lease` in common.lua returns it, after the token."""
+
+    token: str
+    id: int
+    deaths: int
+    owed: bytes | None
+    alone: bytes | None
+    entries: list[bytes]
+
+
+class Batch:
+    """A pair is an entry's index and a hook's name. Each must be given one outcome."""
+
+    def __init__(self, taken: Taken, hooks_at: Callable[[str], Sequence[str]]) -> None:
+        self.id, self.token, self.deaths = taken.id, taken.token, taken.deaths
+        self.entries: dict[int, Entry] = {}
+        self.open_pairs = 0
+        self.lost = False
+        self.alone: tuple[int, str] | None = None
+        """The pair that runs with nothing beside it, and so is to blame if the worker dies."""
+        self.changed = asyncio.Event()
+        self.idle = asyncio.Event()
+        """Set when every pair has its outcome, or the lease is lost."""
+        self._sizes = [len(data) for data in taken.entries]
+        self._owed: dict[int, list[str]] = {}
+        self._resumed = taken.owed is not None
+        self._unsettled = Settlement(self.id, self.token)
+        self._copies: Counter[int] = Counter()
+        self._copied: set[int] = set()
+        self._retries: dict[tuple[str, int, int], Parking] = {}
+        self._deferred: dict[str, list[int]] = {}
+        self._chunks: dict[str, int] = {}
+
+        still_owed = dict(msgpack.unpackb(taken.owed)) if taken.owed else None
+        for index, data in enumerate(taken.entries):
+            if data:
+                self._admit(index, data, still_owed, hooks_at)
+        if taken.alone:
+            index_text, _, hook = taken.alone.decode().partition(" ")
+            self.alone = (int(index_text), hook)
+        if not self.open_pairs:
+            self._close()
+
+    def pairs(self) -> dict[str, list[int]]:
+        """The indexes owed to each hook. Ask before any of them is deferred."""
+        by_hook: dict[str, list[int]] = {}
+        for index, hooks in self._owed.items():
+            for hook in hooks:
+                by_hook.setdefault(hook, []).append(index)
+        return by_hook
+
+    def succeed(self, index: int, hook: str) -> None:
+        self._discharge(index, hook)
+        self._count_outcome()
+
+    def retry(self, index: int, hook: str, delay_s: float, asked_s: int = 0) -> None:
+        """Pairs that fail together, and asked for the same wait, share a batch and the first one's delay."""
+        attempt = self.entries[index].envelope.attempt + 1
+        parking = self._retries.setdefault((hook, attempt, asked_s), Parking(hook, max(delay_s, asked_s), []))
+        parking.entries.append(self._copy(index, hook, attempt))
+        self._count_outcome()
+
+    def bury(self, index: int, hook: str, failure: Failure, *, ran: bool = True) -> None:
+        entry = self.entries[index]
+        summary = summarize(entry, hook, entry.envelope.attempt - (not ran), failure)
+        # Stored ready for `dead retry`: this hook alone, with all of its attempts ahead.
+        self._unsettled.buried.append(
+            Letter(hook, entry.envelope.org_id, summary, entry.for_hook(hook, 1, None).pack())
+        )
+        self.succeed(index, hook)
+
+    def defer(self, index: int, hook: str, chunk: int = MAX_EVENTS) -> None:
+        """To the hook's backlog, spending no attempt, in batches of `chunk` if it has to be copied."""
+        self._deferred.setdefault(hook, []).append(index)
+        self._chunks[hook] = chunk
+        self._count_outcome()
+
+    def lose(self) -> None:
+        self.lost = True
+        self._close()
+
+    def settlement(self) -> Settlement:
+        """Everything since the one before."""
+        self.changed.clear()
+        step = self._unsettled
+        step.is_last, step.alone = not self.open_pairs, self.alone
+        # The last hook that is left gets the batch itself, which saves copying it.
+        if step.is_last and self._deferred:
+            step.leave_to = self._deferred.popitem()[0]
+        step.parked = [*self._retries.values(), *self._copy_deferred()]
+        step.still_owed = msgpack.packb(list(self._owed.items()))
+        step.cleared_bytes = sum(map(self._sizes.__getitem__, step.cleared))
+        self._count_leavers(step)
+        self._unsettled, self._retries = Settlement(self.id, self.token, step.step + 1), {}
+        return step
+
+    def _admit(
+        self, index: int, data: bytes, still_owed: dict[int, list[str]] | None, hooks_at: Callable[[str], Sequence[str]]
+    ) -> None:
+        try:
+            entry = Entry.unpack(data)
+            hooks = entry.envelope.hooks if still_owed is None else still_owed[index]
+            owed = list(hooks_at(entry.envelope.point) if hooks is None else hooks)
+        except (ValueError, TypeError, KeyError):
+            self._unsettled.buried.append(Letter("", "", summarize(None, "", 0, UNREADABLE_ENTRY), data))
+            self._unsettled.cleared.append(index)
+            return
+        self.entries[index] = entry
+        if owed:
+            self._owed[index] = owed
+            self.open_pairs += len(owed)
+        else:
+            self._unsettled.cleared.append(index)
+
+    def _discharge(self, index: int, hook: str) -> None:
+        hooks = self._owed[index]
+        hooks.remove(hook)
+        if not hooks:
+            del self._owed[index]
+            self._unsettled.cleared.append(index)
+
+    def _count_outcome(self) -> None:
+        self.open_pairs -= 1
+        self.changed.set()
+        if not self.open_pairs:
+            self.idle.set()
+
+    def _close(self) -> None:
+        self.changed.set()
+        self.idle.set()
+
+    def _share_name(self, index: int) -> str:
+        return self.entries[index].envelope.share or f"{self.id}:{index}"
+
+    def _copy(self, index: int, hook: str, attempt: int) -> Entry:
+        self._copies[index] += 1
+        self._copied.add(index)
+        self._discharge(index, hook)
+        return self.entries[index].for_hook(hook, attempt, self._share_name(index))
+
+    def _copy_deferred(self) -> Iterator[Parking]:
+        deferred, self._deferred = self._deferred, {}
+        for hook, indexes in deferred.items():
+            copies = [self._copy(index, hook, self.entries[index].envelope.attempt) for index in indexes]
+            chunk = self._chunks[hook]
+            for start in range(0, len(copies), chunk):
+                yield Parking(hook, 0.0, copies[start : start + chunk])
+
+    def _count_leavers(self, step: Settlement) -> None:
+        """An event is finished once it is cleared, unless it has copies: then Redis knows which is the last."""
+        changes, self._copies = self._copies, Counter()
+        for index in step.cleared:
+            entry = self.entries.get(index)
+            if entry and (self._resumed or entry.envelope.share or index in self._copied):
+                changes[index] -= 1
+            else:
+                org = entry.envelope.org_id if entry else ""
+                step.finished[org] = step.finished.get(org, 0) + 1
+        step.shares = [
+            {"name": self._share_name(index), "change": change, "org": self.entries[index].envelope.org_id}
+            for index, change in changes.items()
+            if change
+        ]
+        for index in step.cleared:
+            self.entries.pop(index, None)

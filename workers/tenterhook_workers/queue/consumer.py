@@ -1,0 +1,93 @@
+"""A worker's end of the queue: lock, take, settle and sweep."""
+
+import json
+import os
+import secrets
+import socket
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from tenterhook_workers.queue.batch import Taken
+from tenterhook_workers.queue.settlement import Settlement
+from tenterhook_workers.queue.snapshot import Snapshot
+from tenterhook_workers.queue.store import Store
+
+
+@dataclass(frozen=True, slots=True)
+class Terms:
+    lease_ms: int = 8000
+    max_dead_letters: int = 100_000
+    max_dead_letter_bytes: int = 256 * 1024 * 1024
+
+    @property
+    def lease_s(self) -> float:
+        return self.lease_ms / 1000
+
+    @property
+    def beat_s(self) -> float:
+        """How often leases are renewed and swept."""
+        return self.lease_s / 8
+
+    @property
+    def retry_s(self) -> float:
+        """How soon to try Redis again."""
+        return self.beat_s / 4
+
+
+class Consumer:
+    def __init__(self, store: Store, terms: Terms, hooks: Sequence[str]) -> None:
+        self.store = store
+        self.terms = terms
+        self._identity = _identity(hooks)
+        self._former: set[str] = set()
+
+    def serve(self, hooks: Sequence[str]) -> None:
+        """The next sweep tells the fleet."""
+        former, self._identity = self._identity, _identity(hooks)
+        self._former = (self._former | {former}) - {self._identity}
+
+    async def lock(self, jobs: Sequence[bytes]) -> str | None:
+        """The first that is free. Its lock has to last only until its batch is taken."""
+        job: bytes | None = await self.store.run("lock", self.terms.lease_ms // 2, *jobs)
+        return job.decode() if job else None
+
+    async def take(self, batch_and_job: tuple[int, str] | None) -> tuple[Taken | None, bool]:
+        """That batch, or else the next whose job no worker has locked; and whether more wait."""
+        token = secrets.token_hex(8)
+        more, reply = await self.store.run("take", token, self.terms.lease_ms, *batch_and_job or ())
+        return reply and Taken(token, *reply), bool(more)
+
+    async def take_backlog(
+        self, hook: str, pairs: int, *, even_early: bool = False
+    ) -> tuple[list[Taken], float | None]:
+        """Whole batches until there are enough pairs, and the seconds until the next one is due, if any."""
+        token = secrets.token_hex(8)
+        taken, due_in_ms = await self.store.run(
+            "take_backlog", hook, token, self.terms.lease_ms, pairs, int(even_early)
+        )
+        return [Taken(token, *each) for each in taken], None if due_in_ms is None else due_in_ms / 1000
+
+    async def settle(self, settlement: Settlement) -> int | None:
+        """How many events finished, or None if the batch is no longer ours."""
+        finished: int | None = await self.store.run("settle", *settlement.arguments())
+        return finished
+
+    async def sweep(self) -> Snapshot:
+        terms = self.terms
+        if former := set(self._former):
+            async with self.store.operation():
+                await self.store.redis.zrem(self.store.keys.workers, *former)
+            self._former -= former
+        return Snapshot.parse(
+            await self.store.run(
+                "sweep", self._identity, terms.lease_ms, terms.max_dead_letters, terms.max_dead_letter_bytes
+            )
+        )
+
+    async def sign_off(self) -> None:
+        async with self.store.operation(0.5):
+            await self.store.redis.zrem(self.store.keys.workers, self._identity, *self._former)
+
+
+def _identity(hooks: Sequence[str]) -> str:
+    return json.dumps({"host": socket.gethostname(), "pid": os.getpid(), "hooks": list(hooks)})

@@ -1,0 +1,129 @@
+"""The front end's end of the queue."""
+
+import asyncio
+from collections import Counter, deque
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from time import monotonic
+
+from tenterhook_workers.fleet.metrics import QueueMetrics
+from tenterhook_workers.queue.envelope import Envelope
+from tenterhook_workers.queue.store import RedisFull, RedisUnavailable, Store
+
+# Callers are promised an answer within a second.
+_DEADLINE_S = 0.8
+_LINGER_S, _CROWDED_S, _ENOUGH = 0.005, 0.05, 32
+_PUT_EVENTS = 512
+_PUT_BYTES = 4 * 1024 * 1024
+_DROP_REASONS = {ord("q"): "queue_full", ord("o"): "org_full", ord("r"): "redis_full"}
+
+
+@dataclass(frozen=True, slots=True)
+class Bound:
+    events: int = 100_000
+    bytes: int = 256 * 1024 * 1024
+    per_org: int = 0
+    """0 is no limit."""
+
+
+@dataclass(slots=True)
+class _Put:
+    """The events that will share one Lua call, and the callers who wait for it."""
+
+    deadline: float
+    points: list[str] = field(default_factory=list)
+    arguments: list[str | bytes] = field(default_factory=list)
+    size: int = 0
+    callers: list[asyncio.Future[None]] = field(default_factory=list)
+
+
+class Producer:
+    """A lone event goes at once. Those that arrive while a put is under way go together in the next."""
+
+    def __init__(self, store: Store, bound: Bound, metrics: QueueMetrics, min_replicas: int = 0) -> None:
+        self._store = store
+        self._bound = bound
+        self._metrics = metrics
+        self._min_replicas = min_replicas
+        self._puts: deque[_Put] = deque()
+        self._sender: asyncio.Task[None] | None = None
+        self._crowded_until = 0.0
+        self._loop = asyncio.get_running_loop()
+
+    async def publish_bound(self) -> None:
+        """A put of no events, so that `status` and `dead retry` know the bound before the first one."""
+        await self._store.run("put", self._bound.events, self._bound.bytes, self._bound.per_org)
+
+    def put(self, envelopes: Sequence[Envelope]) -> asyncio.Future[None]:
+        """Done once each is in Redis or counted as dropped; otherwise it raises `RedisUnavailable`."""
+        puts = self._puts
+        if not puts or len(puts[-1].points) >= _PUT_EVENTS or puts[-1].size >= _PUT_BYTES:
+            puts.append(_Put(monotonic() + _DEADLINE_S))
+        put = puts[-1]
+        if put.callers:
+            self._crowded_until = monotonic() + _CROWDED_S
+        for envelope in envelopes:
+            packed = envelope.pack()
+            put.points.append(envelope.point)
+            put.arguments += envelope.org_id, packed
+            put.size += len(packed)
+        # A future each, so that a caller who gives up cancels nobody else.
+        put.callers.append(caller := self._loop.create_future())
+        if self._sender is None:
+            self._sender = self._loop.create_task(self._send_all())
+        return caller
+
+    async def _send_all(self) -> None:
+        try:
+            while self._puts:
+                await self._gather_company()
+                put = self._puts.popleft()
+                failure: Exception | None = None
+                try:
+                    self._count(put, await self._send(put))
+                except Exception as error:
+                    failure = error
+                for caller in put.callers:
+                    if caller.done():
+                        continue
+                    if failure:
+                        caller.set_exception(failure.with_traceback(None))
+                    else:
+                        caller.set_result(None)
+        finally:
+            self._sender = None
+
+    async def _gather_company(self) -> None:
+        """A round trip costs the front end as much as several calls, so while callers overlap it waits for more."""
+        is_crowded = monotonic() < self._crowded_until
+        if is_crowded and len(self._puts) == 1 and len(self._puts[0].points) < _ENOUGH:
+            await asyncio.sleep(_LINGER_S)
+
+    async def _send(self, put: _Put) -> bytes:
+        store, bound = self._store, self._bound
+        arguments = (bound.events, bound.bytes, bound.per_org, *put.arguments)
+        time_left_s = put.deadline - monotonic()
+        if time_left_s <= 0:
+            raise RedisUnavailable(f"{store!r} did not answer in time")
+        try:
+            if not self._min_replicas:
+                return bytes(await store.run("put", *arguments, timeout_s=time_left_s))
+            # WAIT vouches only for what its own connection wrote.
+            async with store.operation(time_left_s), store.redis.client() as connection:
+                answers = bytes(await store.script("put", *arguments, client=connection))
+                if b"a" not in answers:
+                    return answers
+                wait_ms = max(1, int((put.deadline - monotonic()) * 900))
+                replicas = await connection.wait(self._min_replicas, wait_ms)
+        except RedisFull:
+            return b"r" * len(put.points)
+        if replicas < self._min_replicas:
+            await store.reconnect()
+            raise RedisUnavailable(f"{replicas} of {self._min_replicas} replicas of {store!r} confirmed in time")
+        return answers
+
+    def _count(self, put: _Put, answers: bytes) -> None:
+        for (point, org_id, answer), events in Counter(
+            zip(put.points, put.arguments[::2], answers, strict=True)
+        ).items():
+            self._metrics.count_put(point, str(org_id), _DROP_REASONS.get(answer), events)

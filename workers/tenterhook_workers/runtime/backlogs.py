@@ -1,0 +1,123 @@
+"""Each hook's backlog: its retries, and pairs that had to wait. Feeding it to the hook, and capping it.
+
+These batches get no arq job, since arq's one queue cannot know which worker has a hook, or room for it.
+"""
+
+import asyncio
+import logging
+from collections.abc import Callable, Coroutine
+from contextlib import suppress
+from time import monotonic
+from typing import Any
+
+from tenterhook_workers.queue.batch import MAX_EVENTS, Batch
+from tenterhook_workers.queue.consumer import Consumer
+from tenterhook_workers.queue.dead import BACKLOG_FULL, HOOK_MISSING, Failure
+from tenterhook_workers.queue.snapshot import Snapshot
+from tenterhook_workers.queue.store import RedisUnavailable
+from tenterhook_workers.runtime.dispatcher import Dispatcher
+from tenterhook_workers.runtime.lane import Lane
+
+log = logging.getLogger("tenterhook")
+
+MISSING_HOOK_GRACE_S = 3600
+# Long enough for the only worker that has a hook to restart.
+_MISSING_IS_DOWN_AFTER_LEASES = 2
+
+
+class Backlogs:
+    def __init__(
+        self, consumer: Consumer, dispatcher: Dispatcher, spawn: Callable[[Coroutine[Any, Any, None]], object]
+    ) -> None:
+        self.taking = 0
+        """How many takes are under way."""
+        self._consumer = consumer
+        self._dispatcher = dispatcher
+        self._spawn = spawn
+        self._news: dict[str, asyncio.Event] = {}
+        self._explained: set[tuple[str, str]] = set()
+        self._missing_since: dict[str, float] = {}
+
+    def nudge(self, hook: str) -> None:
+        if hook in self._news:
+            self._news[hook].set()
+
+    async def feed(self, lane: Lane) -> None:
+        """Until the lane is retired."""
+        dispatcher, news = self._dispatcher, self._news.setdefault(lane.hook.name, asyncio.Event())
+        due_in_s: float | None = 0
+        while True:
+            if due_in_s != 0:
+                with suppress(TimeoutError):
+                    async with asyncio.timeout(due_in_s):
+                        await news.wait()
+            await dispatcher.until(lambda: not dispatcher.is_paused and lane.appetite())
+            if dispatcher.lanes.get(lane.hook.name) is not lane:
+                return
+            news.clear()
+            try:
+                _, due_in_s = await self._take(lane.hook.name, lane.appetite())
+            except RedisUnavailable:
+                due_in_s = self._consumer.terms.beat_s
+                continue
+            if due_in_s != 0:
+                lane.behind = False
+
+    async def review(self, fleet: Snapshot) -> bool:
+        """Turns what must not stay queued into dead letters. Returns whether there may be more of it."""
+        served = {hook for worker in fleet.workers for hook in worker["hooks"]}
+        # Equal shares for the hooks with a backlog, and one more for all that are healthy.
+        shares = len(fleet.backlogs) + 1
+        room = 0 if fleet.held_letters else fleet.max_dead_letters - fleet.dead_letters
+        now, patience_s = monotonic(), _MISSING_IS_DOWN_AFTER_LEASES * self._consumer.terms.lease_s
+        self._missing_since = {hook: self._missing_since.get(hook, now) for hook in fleet.backlogs.keys() - served}
+        buried = 0
+        for hook, backlog in fleet.backlogs.items():
+            self.nudge(hook)  # In case a notification was lost.
+            lane = self._dispatcher.lanes.get(hook)
+            is_down, failure = lane and lane.is_down, BACKLOG_FULL
+            if hook not in served:
+                is_down, failure = now - self._missing_since[hook] > patience_s, HOOK_MISSING
+                self._explain(hook, "no worker has hook %s: its pairs wait, and become dead letters after an hour")
+                if backlog.overdue_seconds > MISSING_HOOK_GRACE_S:
+                    buried += await self._bury(hook, 1, HOOK_MISSING)
+                    continue
+            if is_down and room > buried and fleet.max_queued:
+                excess = max(
+                    backlog.events - fleet.max_queued // shares,
+                    (backlog.bytes - fleet.max_queued_bytes // shares) * backlog.events // backlog.bytes,
+                )
+                if excess > 0:
+                    self._explain(
+                        hook, "hook %s is down and past its share of the queue: the excess becomes dead letters"
+                    )
+                    buried += await self._bury(hook, min(excess, room - buried, 8 * MAX_EVENTS), failure)
+        for hook, lane in self._dispatcher.lanes.items():
+            if lane.behind:  # Other workers may have emptied its backlog, and only a look can tell it so.
+                self.nudge(hook)
+        self._explained = {each for each in self._explained if each[0] in fleet.backlogs}
+        return buried > 0
+
+    async def _bury(self, hook: str, pairs: int, failure: Failure) -> int:
+        batches, _ = await self._take(hook, pairs, bury_as=failure)
+        buried = sum(len(batch.entries) for batch in batches)
+        await self._dispatcher.until(lambda: self._dispatcher.held.isdisjoint(batches))
+        return buried
+
+    async def _take(self, hook: str, pairs: int, bury_as: Failure | None = None) -> tuple[list[Batch], float | None]:
+        dispatcher = self._dispatcher
+        self.taking += 1
+        try:
+            taken, due_in_s = await self._consumer.take_backlog(hook, pairs, even_early=bury_as is not None)
+            batches = [dispatcher.accept(each, from_backlog=True, bury_as=bury_as) for each in taken]
+        finally:
+            self.taking -= 1
+            dispatcher.notify()
+        for batch in batches:
+            self._spawn(dispatcher.see_through(batch))
+        return batches, due_in_s
+
+    def _explain(self, hook: str, message: str) -> None:
+        if (hook, message) not in self._explained:
+            self._explained.add((hook, message))
+            log.warning(message, hook)

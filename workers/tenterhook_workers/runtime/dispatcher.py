@@ -1,0 +1,187 @@
+"""Sees a taken batch through: hands its pairs to their hooks' lanes, and settles as they end."""
+
+import asyncio
+import logging
+from collections.abc import Callable, Sequence
+from contextlib import suppress
+from time import monotonic
+
+from tenterhook._engine.chain import Record
+from tenterhook._model.failures import ids_of
+from tenterhook._registry.hook import Hook
+from tenterhook_workers.queue.batch import Batch, Taken
+from tenterhook_workers.queue.consumer import Consumer
+from tenterhook_workers.queue.dead import WORKER_DIED, Failure
+from tenterhook_workers.queue.store import RedisUnavailable
+from tenterhook_workers.runtime.lane import Lane
+
+log = logging.getLogger("tenterhook")
+
+# A batch with slow pairs settles its quick ones this soon.
+_SETTLE_AFTER_S = 0.05
+_SUSPECT_AFTER_DEATHS = 2
+_SETTLES_AT_ONCE = 8
+
+
+class Dispatcher:
+    def __init__(
+        self, consumer: Consumer, hooks: Sequence[Hook], record: Record, count_finished: Callable[[int], None]
+    ) -> None:
+        self.lanes: dict[str, Lane] = {}
+        self.held: set[Batch] = set()
+        self._consumer = consumer
+        self._count_finished = count_finished
+        self._record = record
+        self._stopping = False
+        self._isolating = asyncio.Lock()
+        self._settles = asyncio.Semaphore(_SETTLES_AT_ONCE)
+        self._watchers: dict[asyncio.Future[None], Callable[[], object]] = {}
+        self.adopt(hooks)
+
+    def adopt(self, hooks: Sequence[Hook]) -> list[Lane]:
+        """Returns the new lanes. That of a hook which is gone stays until `retire`, for the pairs that it is owed."""
+        added = [Lane(hook, self._record, self.notify) for hook in hooks if hook.name not in self.lanes]
+        self.lanes |= {lane.hook.name: lane for lane in added}
+        self._names_at: dict[str, list[str]] = {}
+        for hook in hooks:
+            self._names_at.setdefault(hook.point.name, []).append(hook.name)
+            if self.lanes[hook.name].hook is not hook:
+                self.lanes[hook.name].adopt(hook)
+        return added
+
+    def retire(self, hook: Hook) -> None:
+        if (lane := self.lanes.get(hook.name)) and lane.hook is hook:
+            del self.lanes[hook.name]
+            lane.defer_waiting()
+            lane.defer_running()
+            lane.close()
+            self.notify()
+
+    @property
+    def is_paused(self) -> bool:
+        return self._stopping or self._isolating.locked()
+
+    @property
+    def has_room(self) -> bool:
+        return not self.is_paused and not any(lane.holds_up_intake for lane in self.lanes.values())
+
+    async def until(self, condition: Callable[[], object]) -> None:
+        """Waits for something about the lanes or the batches held."""
+        while not condition():
+            met = asyncio.get_running_loop().create_future()
+            self._watchers[met] = condition
+            try:
+                await met
+            finally:
+                del self._watchers[met]
+
+    def notify(self) -> None:
+        for met, condition in self._watchers.items():
+            if not met.done() and condition():
+                met.set_result(None)
+
+    def accept(self, taken: Taken, *, from_backlog: bool = False, bury_as: Failure | None = None) -> Batch:
+        """Takes charge of a batch at once, so that `has_room` is up to date. Then await `see_through`."""
+        batch = Batch(taken, lambda point: self._names_at.get(point, ()))
+        self.held.add(batch)
+        if batch.alone:
+            index, hook = batch.alone
+            ids = ids_of(batch.entries[index].header())
+            log.error("hook %s killed its worker on event %r, now a dead letter", hook, ids["event_id"], extra=ids)
+            batch.bury(index, hook, WORKER_DIED)
+            batch.alone = None
+        if bury_as:
+            for hook, indexes in batch.pairs().items():
+                for index in indexes:
+                    batch.bury(index, hook, bury_as, ran=False)
+        elif batch.deaths < _SUSPECT_AFTER_DEATHS:
+            self._distribute(batch, batch.pairs(), force=from_backlog)
+        return batch
+
+    async def see_through(self, batch: Batch) -> None:
+        try:
+            going = True
+            if batch.deaths >= _SUSPECT_AFTER_DEATHS and batch.open_pairs:
+                going = await self._isolate(batch)
+            while going:
+                await batch.changed.wait()
+                await _wait(batch.idle, _SETTLE_AFTER_S)
+                going = await self._settle(batch)
+        finally:
+            batch.lose()
+            self.held.discard(batch)
+            self.notify()
+
+    async def stop(self, grace_s: float) -> None:
+        """Lets running pairs finish for this long, and hands all others back."""
+        self._stopping = True
+        await self._recall(grace_s)
+
+    def _distribute(self, batch: Batch, pairs: dict[str, list[int]], *, force: bool) -> None:
+        for hook, indexes in pairs.items():
+            lane = self.lanes.get(hook)
+            if lane and not self.is_paused and (force or not lane.behind):
+                lane.add(batch, indexes)
+            else:
+                for index in indexes:
+                    batch.defer(index, hook)
+
+    async def _settle(self, batch: Batch) -> bool:
+        """Whether there is more to do. It keeps trying, since giving up would run finished pairs again."""
+        settlement = batch.settlement()
+        while not batch.lost:
+            try:
+                async with self._settles:
+                    finished = await self._consumer.settle(settlement)
+            except RedisUnavailable:
+                await asyncio.sleep(self._consumer.terms.retry_s)
+                continue
+            self._count_finished(finished or 0)
+            return finished is not None and not settlement.is_last
+        return False
+
+    async def _recall(self, grace_s: float) -> None:
+        lanes = self.lanes.values()
+        for lane in lanes:
+            lane.defer_waiting()
+        with suppress(TimeoutError):
+            await asyncio.wait_for(self.until(lambda: all(lane.is_idle for lane in lanes)), grace_s)
+        for lane in lanes:
+            lane.defer_running()
+
+    async def _isolate(self, batch: Batch) -> bool:
+        """Runs a suspect batch a pair at a time with nothing beside it, so that a death has one cause.
+
+        The whole worker waits meanwhile, so it is given a limited time, which doubles with each death.
+        """
+        allowed_s = self._consumer.terms.lease_s * 2 ** min(batch.deaths - _SUSPECT_AFTER_DEATHS, 10)
+        pairs = batch.pairs()
+        async with self._isolating:
+            log.warning("%d workers died holding batch %d; running its pairs one by one", batch.deaths, batch.id)
+            await self._recall(allowed_s)
+            ends = monotonic() + allowed_s
+            for hook in pairs.keys() & self.lanes.keys():
+                while pairs[hook] and hook in self.lanes and not self._stopping and monotonic() < ends:
+                    if not await self._run_alone(batch, pairs[hook].pop(0), self.lanes[hook], ends):
+                        return False
+        self.notify()
+        if batch.open_pairs and not await self._settle(batch):  # Nothing may be blamed from here on.
+            return False
+        self._distribute(batch, pairs, force=True)
+        return True
+
+    async def _run_alone(self, batch: Batch, index: int, lane: Lane, ends: float) -> bool:
+        batch.alone = (index, lane.hook.name)
+        if not await self._settle(batch):
+            return False
+        lane.add(batch, [index])
+        await _wait(batch.changed, ends - monotonic())
+        batch.alone = None
+        return True
+
+
+async def _wait(event: asyncio.Event, timeout_s: float) -> None:
+    if not event.is_set():
+        with suppress(TimeoutError):
+            async with asyncio.timeout(timeout_s):
+                await event.wait()

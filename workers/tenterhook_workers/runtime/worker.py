@@ -1,0 +1,151 @@
+"""A worker: its parts, started together and stopped in order."""
+
+import asyncio
+import logging
+from collections.abc import Callable, Coroutine
+from contextlib import suppress
+from time import monotonic
+from typing import Any
+
+from prometheus_client import CollectorRegistry, Counter
+
+from tenterhook._registry.hook import Hook
+from tenterhook._registry.hooks import Hooks
+from tenterhook_workers.fleet.metrics import HookMetrics
+from tenterhook_workers.fleet.publisher import Publisher, describe_hooks
+from tenterhook_workers.queue.consumer import Consumer, Terms
+from tenterhook_workers.queue.notifications import listen
+from tenterhook_workers.queue.store import RedisFull, RedisUnavailable, Store
+from tenterhook_workers.runtime.arq_worker import ArqWorker
+from tenterhook_workers.runtime.backlogs import Backlogs
+from tenterhook_workers.runtime.dispatcher import Dispatcher
+from tenterhook_workers.runtime.leases import LeaseKeeper
+
+log = logging.getLogger("tenterhook")
+
+_LAST_SETTLES_S = 2.0
+_BETWEEN_SWEEPS_S = 0.02
+
+
+class Worker:
+    def __init__(self, hooks: Hooks, store: Store, terms: Terms, registry: CollectorRegistry) -> None:
+        finished = Counter("tenterhook_events_finished", "Events that left the queue.", registry=registry)
+        self._hooks, served = hooks, hooks._of_kind(blocking=False)
+        self._metrics = metrics = HookMetrics(registry, served)
+        self.is_ready = False
+        self._store = store
+        self._consumer = Consumer(store, terms, [hook.name for hook in served])
+        self._dispatcher = Dispatcher(self._consumer, served, metrics.record, finished.inc)
+        self.publisher = Publisher(store, metrics, self._describe)
+        self._backlogs = Backlogs(self._consumer, self._dispatcher, self._spawn)
+        self._arq = ArqWorker(self._consumer, self._dispatcher, self._spawn)
+        self._leases = LeaseKeeper(store, terms, self._dispatcher.held, self._last_active)
+        self._tasks: set[asyncio.Task[None]] = set()
+        self._sweep_now = asyncio.Event()
+        self._turned_at = monotonic()
+        self._crashed: asyncio.Future[None] = asyncio.get_running_loop().create_future()
+
+    async def run(self, stop: asyncio.Event, grace_s: float, on_stuck: Callable[[], None] = lambda: None) -> None:
+        """Until `stop`. Then running pairs get `grace_s` to finish, and the rest is handed back.
+
+        If a hook blocks the event loop for good, the leases are let go and another thread calls `on_stuck`.
+        """
+        self._leases.start(on_stuck)
+        listening = listen(self._store, self._woken, self._consumer.terms.retry_s)
+        for job in (self._arq.main(), listening, self._sweep(), self._tick()):
+            self._spawn(job)
+        for lane in self._dispatcher.lanes.values():
+            self._spawn(self._backlogs.feed(lane))
+        try:
+            stopped: asyncio.Future[Any] = asyncio.create_task(stop.wait())
+            await asyncio.wait([stopped, self._crashed], return_when=asyncio.FIRST_COMPLETED)
+            stopped.cancel()
+            await self._drain(grace_s)
+            if self._crashed.done():
+                self._crashed.result()
+        finally:
+            await self._close()
+
+    def adopt(self, hooks: Hooks) -> None:
+        """While it runs. Every pair that starts from now on gets these."""
+        self._hooks, served = hooks, hooks._of_kind(blocking=False)
+        self._metrics.track(served)
+        for lane in self._dispatcher.adopt(served):
+            self._spawn(self._backlogs.feed(lane))
+        self._consumer.serve(list(self._dispatcher.lanes))
+        self._sweep_now.set()
+
+    def retire(self, hooks: list[Hook]) -> None:
+        for hook in hooks:
+            self._dispatcher.retire(hook)
+        self._consumer.serve(list(self._dispatcher.lanes))
+
+    def _describe(self) -> dict[str, Any]:
+        hooks = describe_hooks(self._hooks._of_kind(blocking=False))
+        return {"kind": "worker", "revision": self._hooks._policy_revision or "", "hooks": hooks}
+
+    async def _drain(self, grace_s: float) -> None:
+        dispatcher = self._dispatcher
+        await dispatcher.stop(grace_s)
+        try:
+            async with asyncio.timeout(_LAST_SETTLES_S):
+                # Takes that were under way are handed back too, rather than left to their leases.
+                await asyncio.gather(*self._arq.tasks.values())
+                await dispatcher.until(lambda: not dispatcher.held and not self._backlogs.taking)
+        except TimeoutError:
+            log.warning("stopping with %d batches unsettled; another worker will take them", len(dispatcher.held))
+
+    async def _close(self) -> None:
+        self._leases.stop()
+        for lane in self._dispatcher.lanes.values():
+            lane.close()
+        for task in (*self._tasks, *self._arq.tasks.values()):
+            task.cancel()
+        with suppress(RedisUnavailable):
+            await self._consumer.sign_off()
+
+    def _spawn(self, job: Coroutine[Any, Any, None]) -> None:
+        self._tasks.add(task := asyncio.create_task(job))
+        task.add_done_callback(self._reap)
+
+    def _reap(self, task: asyncio.Task[None]) -> None:
+        """A bug of ours ends the process, rather than leave a worker that looks alive and does nothing."""
+        self._tasks.discard(task)
+        if not task.cancelled() and (error := task.exception()) and not self._crashed.done():
+            self._crashed.set_exception(error)
+
+    def _last_active(self) -> float:
+        return max([self._turned_at, *(lane.progressed_at for lane in self._dispatcher.lanes.values())])
+
+    async def _tick(self) -> None:
+        while True:
+            self._turned_at = monotonic()
+            self._sweep_now.set()
+            await asyncio.sleep(self._consumer.terms.beat_s)
+
+    async def _sweep(self) -> None:
+        while True:
+            await self._sweep_now.wait()
+            self._sweep_now.clear()
+            try:
+                fleet = await self._consumer.sweep()
+                if fleet.at_maxmemory:
+                    raise RedisFull(f"{self._store!r} is at maxmemory, so arq cannot lock a job: give it more")
+                self.is_ready = True
+                self._store.report(None)
+                self._arq.news.set()  # In case a notification was lost.
+                if not self._dispatcher.is_paused and await self._backlogs.review(fleet):
+                    self._sweep_now.set()
+                    continue
+            except RedisUnavailable as error:
+                self.is_ready = False
+                self._store.report(error)
+            await asyncio.sleep(_BETWEEN_SWEEPS_S)
+
+    def _woken(self, hook: str) -> None:
+        if not hook:
+            self._arq.news.set()
+        elif lane := self._dispatcher.lanes.get(hook):
+            self._backlogs.nudge(hook)
+            if lane.is_down:
+                self._sweep_now.set()
