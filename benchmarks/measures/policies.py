@@ -17,17 +17,17 @@ import asyncio
 import json
 from collections.abc import Callable
 from functools import partial
-from time import monotonic, perf_counter
+from time import perf_counter
 
 from benchmarks.harness import payloads
 from benchmarks.harness.processes import Bench, expect
 from benchmarks.harness.results import US, Result, Row, Target, percentiles_ms
 from benchmarks.harness.rounds import Figures, Plan, alternate
 from tenterhook import Hooks, policies
-from tenterhook._engine.chain import Chain
 from tenterhook._model.events import Header
 from tenterhook._wire.documents import write_msgpack
 from tenterhook._wire.encodings import MSGPACK, payload_from
+from tenterhook.host import Engine, Monitor, hook_set_of
 from tenterhook.policies._finder import Finder
 from tenterhook.policies._redaction import Redaction
 
@@ -115,22 +115,23 @@ def _langchain(plan: Plan, requests: list[dict], _: Bench) -> Figures:
 def _chain_figures(plan: Plan, hooks: Hooks, requests: list[dict]) -> Figures:
     header, large = Header("id", 0.0, "pre_llm_call", *payloads.IDS.values()), plan.size(1_000_000, 20_000)
 
-    async def seconds(chain: Chain, request: dict) -> float:
+    async def seconds(engine: Engine, request: dict) -> float:
         data, began = write_msgpack(request), perf_counter()
-        verdict = await chain.run(header, payload_from(MSGPACK, data, read_only=True), write_msgpack, monotonic())
+        verdict = await engine.fire(header, payload_from(MSGPACK, data, read_only=True), write_msgpack)
         elapsed = perf_counter() - began
         expect("refusals", int(verdict.refusal is not None), 0)
         return elapsed
 
-    async def best(chain: Chain, text: str) -> float:
+    async def best(engine: Engine, text: str) -> float:
         request = {"Messages": [{"role": "user", "content": text}]}
-        return min([await seconds(chain, request) for _ in range(plan.size(3, 1))])
+        return min([await seconds(engine, request) for _ in range(plan.size(3, 1))])
 
     async def run() -> Figures:
-        chain = Chain(hooks, budget_s=600)
-        figures = percentiles_ms([await seconds(chain, request) for request in requests])
+        engine = Engine(Monitor(), budget_s=600)
+        await engine.adopt(hook_set_of(hooks))
+        figures = percentiles_ms([await seconds(engine, request) for request in requests])
         pairs = zip(_texts(large // 10), _texts(large), strict=True)
-        times = [(await best(chain, short), await best(chain, long)) for short, long in pairs]
+        times = [(await best(engine, short), await best(engine, long)) for short, long in pairs]
         growth, worst = max(long / short / 10 for short, long in times), max(long for _, long in times)
         return figures | {"growth": growth, "prose": times[0][1] * 1000, "worst": worst * 1000}
 

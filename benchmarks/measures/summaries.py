@@ -18,8 +18,8 @@ from benchmarks.sides.ours import Tenterhook
 from tenterhook_workers.fleet.activity import ORG_COUNTS, Activity
 from tenterhook_workers.fleet.metrics import HookMetrics
 from tenterhook_workers.fleet.publisher import Publisher
+from tenterhook_workers.queue.connection import Connection
 from tenterhook_workers.queue.keys import Keys
-from tenterhook_workers.queue.store import Store
 
 WITHOUT = "no summaries"
 
@@ -41,8 +41,8 @@ def measure(plan: Plan) -> Result:
 
 
 async def _percent_of_a_core(summaries: int, bench: Bench) -> float:
-    store, activity, spent_s = Store(bench.redis_url, Keys()), Activity(), -bench.redis_process.cpu_s()
-    publisher = Publisher(store, HookMetrics(CollectorRegistry(), []), dict, activity)
+    connection, activity, spent_s = Connection(bench.redis_url, Keys()), Activity(), -bench.redis_process.cpu_s()
+    publisher = Publisher(connection, HookMetrics(CollectorRegistry()), dict, activity)
     for _ in range(summaries):
         for kind in ORG_COUNTS:
             activity.orgs[kind].update(f"org-{number:032}" for number in range(200))
@@ -50,5 +50,5 @@ async def _percent_of_a_core(summaries: int, bench: Bench) -> float:
         began = time.process_time()
         await publisher._publish(leaving=False)
         spent_s += time.process_time() - began
-    await store.close()
+    await connection.close()
     return (spent_s + bench.redis_process.cpu_s()) / summaries * 100

@@ -17,10 +17,10 @@ from tenterhook._model.names import event_ids
 from tenterhook._wire import structs
 from tenterhook._wire.encodings import MSGPACK
 from tenterhook_workers.fleet.metrics import QueueMetrics
+from tenterhook_workers.queue.connection import Connection
 from tenterhook_workers.queue.envelope import Envelope
 from tenterhook_workers.queue.keys import Keys
 from tenterhook_workers.queue.producer import Bound, Producer
-from tenterhook_workers.queue.store import Store
 
 _READY = r"front end ready: gRPC on (\S+), HTTP on (\S+),"
 _EVENTS_A_PUT = 128
@@ -82,10 +82,10 @@ def envelopes(events: int, encoding: str) -> list[Envelope]:
 
 
 async def put(url: str, events: list[Envelope]) -> None:
-    store = Store(url, Keys())
+    connection = Connection(url, Keys())
     try:
-        producer = Producer(store, Bound(events=10**7, bytes=10**10), QueueMetrics(CollectorRegistry()))
+        producer = Producer(connection, Bound(events=10**7, bytes=10**10), QueueMetrics(CollectorRegistry()).count_put)
         for start in range(0, len(events), _EVENTS_A_PUT):
             await producer.put(events[start : start + _EVENTS_A_PUT])
     finally:
-        await store.close()
+        await connection.close()

@@ -10,14 +10,14 @@ from tenterhook.errors import ConfigError, TenterhookError
 
 __all__ = ["OpenAIModel"]
 
-_GUARDED = frozenset({"model", "messages", "tools", "functions", "stream", "n"})
+_RESERVED = frozenset({"model", "messages", "tools", "functions", "stream", "n"})
 
 
 class OpenAIModel:
     """`client` holds the address, key and retries. `options`, such as `temperature`, go with every request."""
 
     def __init__(self, name: str, client: AsyncOpenAI | None = None, **options: Any) -> None:
-        if taken := _GUARDED & {*options, *(options.get("extra_body") or ())}:
+        if taken := _RESERVED & {*options, *(options.get("extra_body") or ())}:
             raise ConfigError(f"{min(taken)} is the loop's to set, so that hooks see what is really sent")
         self.name = name
         self._client = client or AsyncOpenAI()

@@ -1,21 +1,16 @@
 """Aids for testing hooks and agents. They need no Redis and no server."""
 
 from collections.abc import Mapping
-from functools import partial
+from dataclasses import replace
 from typing import Any
 
-from tenterhook._client.backend import Outgoing
-from tenterhook._client.core import Core
-from tenterhook._client.local import Local
-from tenterhook._client.options import Options
-from tenterhook._client.values import as_json
-from tenterhook._client.waiting import run
+from tenterhook._client.clients import HostClient
+from tenterhook._engine.monitor import Monitor
 from tenterhook._loop.scripted import ScriptedModel
 from tenterhook._model.events import Header
-from tenterhook._model.failures import FailureLog
 from tenterhook._model.points import POINTS
-from tenterhook._registry.hooks import Hooks
-from tenterhook._wire import documents, fitting
+from tenterhook._registry.hook import Hook
+from tenterhook._registry.hooks import Hooks, hook_set_of
 from tenterhook.errors import HookFailed
 
 __all__ = ["ScriptedModel", "fire"]
@@ -40,21 +35,20 @@ def fire(
     """
     failures: list[BaseException] = []
 
-    class Collected(FailureLog):
-        def write(self, header: Header, error: BaseException | None) -> None:
-            failures.append(HookFailed(self._hook, "timeout") if error is None else error)
+    class Collector(Monitor):
+        def failed(self, hook: Hook, header: Header, error: BaseException | None) -> None:
+            failures.append(HookFailed(hook.name, "timeout") if error is None else error)
 
-    options = Options(timeout=_PATIENCE_S, flush_timeout=_PATIENCE_S, budget_ms=_PATIENCE_S * 1000)
-    core = Core(partial(Local, hooks, failure_log=Collected, retries=False), options)
+    hook_set = hook_set_of(hooks)
+    once = replace(hook_set, hooks=tuple(replace(hook, attempts=1) for hook in hook_set.hooks))
+    client = HostClient(once, Collector(), timeout=_PATIENCE_S, flush_timeout=_PATIENCE_S, budget_ms=_PATIENCE_S * 1000)
     try:
-        ids = core.ids(org_id, agent_id, session_id)
+        session = client.session(org_id=org_id, agent_id=agent_id, session_id=session_id)
         if point not in POINTS or POINTS[point].blocking:
-            return run(core.fire(ids, point, payload, None))
-        # Not `emit`, which would only count a bad payload, and which refuses on_denial.
-        parts, data = core.parts.get(), fitting(documents.write_msgpack(as_json(payload)))
-        parts.backend.emit_now(Outgoing(parts.new_id(), point, ids, data), _PATIENCE_S)
+            return session.fire(point, payload)
+        client.emit_now(session, point, payload)  # Not `emit`, which would only count a bad payload.
         return dict(payload)
     finally:
-        core.close()
+        client.close()
         if failures:
             raise failures[0]

@@ -94,7 +94,7 @@ def up(services, fleet):
 
 
 def test_a_scaled_fleet_guards_rewrites_and_audits_across_a_restart_of_redis(up):
-    (store,) = up("redis")
+    (connection,) = up("redis")
     front_ends = up("front-end", 2)
     for number, front_end in enumerate(front_ends):
         with Stub(front_end.grpc) as stub:
@@ -103,10 +103,10 @@ def test_a_scaled_fleet_guards_rewrites_and_audits_across_a_restart_of_redis(up)
             until(lambda: output_of(stub, {"Model": "large", "LoopCount": 11}) == {"Model": "small"})
             stub.emit_many({"ToolName": "search", "Arguments": {"n": n}} for n in range(number * 10, number * 10 + 10))
 
-    store.process.kill()
-    store.process.start()
-    store.wait_until_healthy()
-    with redis.Redis("127.0.0.1", store.redis_port, decode_responses=True) as client:
+    connection.process.kill()
+    connection.process.start()
+    connection.wait_until_healthy()
+    with redis.Redis("127.0.0.1", connection.redis_port, decode_responses=True) as client:
         assert client.config_get("maxmemory-policy") == {"maxmemory-policy": "noeviction"}
 
     workers = up("worker", 2)
@@ -114,7 +114,7 @@ def test_a_scaled_fleet_guards_rewrites_and_audits_across_a_restart_of_redis(up)
     until(lambda: trail.exists() and trail.read_text().count("\n") >= 20)
     assert sorted(json.loads(line)["arguments"]["n"] for line in trail.read_text().splitlines()) == list(range(20))
 
-    for each in [*front_ends, *workers, store]:
+    for each in [*front_ends, *workers, connection]:
         assert each.process.terminate() == 0
         assert not each.is_healthy()
 

@@ -9,10 +9,12 @@ from grpc import StatusCode
 
 from tenterhook import ConfigError
 from tenterhook_service.process.private_redis import find_program
-from tenterhook_service.process.redis_check import Joining
+from tenterhook_service.process.redis_check import RedisCheck
+from tenterhook_workers.fleet.scripts import FLEET_SCRIPTS
 from tenterhook_workers.queue import preflight
+from tenterhook_workers.queue.connection import Connection, RedisRefused, RedisUnavailable
 from tenterhook_workers.queue.keys import Keys
-from tenterhook_workers.queue.store import RedisRefused, RedisUnavailable, Store
+from tenterhook_workers.queue.scripts import QUEUE_SCRIPTS
 from tenterhook_workers.queue.urls import display, pool_for
 from tests.support.processes import Process, free_port
 from tests.support.queue import Queue
@@ -28,7 +30,7 @@ async def exercise(fleet):
     """Every script: put, take, retry, bury, and the dead letters' own."""
     queue = Queue(fleet)
     try:
-        await preflight.prepare(queue.store)
+        await preflight.prepare(queue.connection)
         seen, failed = recorder(queue.hooks), failing(queue.hooks, attempts=2, backoff=0)
         queue.work()
         await queue.put(3)
@@ -38,8 +40,8 @@ async def exercise(fleet):
         assert (await queue.dead.purge([first]), await queue.dead.retry(others)) == (1, (2, 0))
         await queue.reaches(events=0, dead_letters=2)
         assert (len(seen), len(failed)) == (3, 10)
-        assert len(await queue.store.run("breakers", 1000, 10, "0-0", b"key")) == 1
-        assert await queue.store.run("renew", 1000, 1, "token") == [0]
+        assert len(await FLEET_SCRIPTS.run(queue.connection, "breakers", 1000, 10, "0-0", b"key")) == 1
+        assert await QUEUE_SCRIPTS.run(queue.connection, "renew", 1000, 1, "token") == [0]
     finally:
         await queue.close()
 
@@ -47,7 +49,7 @@ async def exercise(fleet):
 async def refusal(fleet, kind):
     queue = Queue(fleet)
     with pytest.raises(kind) as raised:
-        await preflight.prepare(queue.store)
+        await preflight.prepare(queue.connection)
     await queue.close()
     assert raised.type is kind
     return str(raised.value)
@@ -136,10 +138,10 @@ def test_a_url_is_shown_without_its_secrets():
 
 
 async def test_settings_that_can_lose_events_are_warned_of(fleet, caplog):
-    await preflight.prepare((safe := Queue(fleet)).store)
+    await preflight.prepare((safe := Queue(fleet)).connection)
     assert not caplog.text
     fleet.own_redis("--appendonly", "no", "--maxmemory-policy", "allkeys-lru")
-    await preflight.prepare((unsafe := Queue(fleet)).store)
+    await preflight.prepare((unsafe := Queue(fleet)).connection)
     assert "allkeys-lru" in caplog.text
     assert "appendonly" in caplog.text
     await asyncio.gather(safe.close(), unsafe.close())
@@ -176,18 +178,18 @@ async def test_a_sentinel_that_wants_a_password_says_so(fleet):
 
 async def test_a_refusal_stops_start_up_but_is_waited_out_from_a_redis_that_came_later(fleet, caplog):
     port = free_port()
-    store = Store(f"redis://127.0.0.1:{port}/2", Keys())
-    await (early := Joining(store)).begin()
+    connection = Connection(f"redis://127.0.0.1:{port}/2", Keys())
+    await (early := RedisCheck(connection)).begin()
     finished = asyncio.create_task(early.finish())
     redis = fleet.another_redis("--databases", "1", port=port)
     with pytest.raises(RedisRefused):
-        await Joining(store).begin()
+        await RedisCheck(connection).begin()
     await eventually(lambda: "out of range" in caplog.text)
     redis.kill()
     fleet.another_redis(port=port)
     await finished
-    assert await store.redis.get(store.keys.format) == b"1"
-    await store.close()
+    assert await connection.redis.get(connection.keys.format) == b"1"
+    await connection.close()
 
 
 async def test_a_cluster_is_refused_by_name(fleet):

@@ -7,17 +7,17 @@ import uuid
 from functools import reduce
 from itertools import count
 
-from tenterhook import Client, Denied
+from tenterhook import Client, Denied, Hooks
 from tenterhook_service.config import reload
 from tenterhook_service.config.policy_set import load_policy_set
 from tenterhook_service.config.settings import Settings
 from tenterhook_service.config.text_files import TextFile
 from tenterhook_service.process.main import new_registry
 from tenterhook_workers.fleet import counters
-from tenterhook_workers.fleet.counters import SharedTallies
-from tenterhook_workers.queue.consumer import Terms
+from tenterhook_workers.fleet.counters import SharedCounterStore
+from tenterhook_workers.queue.connection import Connection
+from tenterhook_workers.queue.consumer import WorkerLimits
 from tenterhook_workers.queue.keys import Keys
-from tenterhook_workers.queue.store import Store
 from tenterhook_workers.runtime.worker import Worker
 from tests.policies.test_config import EXAMPLE
 from tests.support.waiting import eventually, until
@@ -174,8 +174,8 @@ def test_front_ends_share_a_quota_and_count_on_while_redis_is_down(fleet):
 async def test_shared_counts_are_added_once_read_in_pages_and_bounded(fleet, monkeypatch):
     monkeypatch.setattr(counters, "MAX_TOTALS", 1100)
     monkeypatch.setattr(counters, "MAX_REMEMBERED", 1300)
-    store, ends = Store(fleet.url, Keys(fleet.namespace)), int(time.time()) + 1000
-    one, other, late = (SharedTallies(store) for _ in range(3))
+    connection, ends = Connection(fleet.url, Keys(fleet.namespace)), int(time.time()) + 1000
+    one, other, late = (SharedCounterStore(connection) for _ in range(3))
     slots = [(ends + number, b"key %d" % number) for number in range(1200)]
     for tallies in (one, other):
         for slot in slots[100:]:
@@ -184,13 +184,13 @@ async def test_shared_counts_are_added_once_read_in_pages_and_bounded(fleet, mon
     for slot in slots[:100] * 3:
         one.add(slot, 5, uuid.uuid4().bytes)
     await one.flush()
-    late.is_used = True
+    late.serve([Hooks().counter("any", window=1)])
     await late.catch_up()
     assert [late.total(slot) for slot in slots] == [0] * 100 + [5] * 1100
     keys = fleet.redis.client.keys(fleet.key("counters:*"))
     assert [fleet.redis.client.ttl(key) > 0 for key in keys] == [True] * 4
     assert fleet.redis.client.zcard(fleet.key("counters:marks")) == 1300
-    await store.close()
+    await connection.close()
 
 
 async def test_a_removed_policy_lingers_for_its_pairs_and_then_goes(fleet, monkeypatch):
@@ -201,22 +201,22 @@ async def test_a_removed_policy_lingers_for_its_pairs_and_then_goes(fleet, monke
         '[[policy]]\nuse = "audit"\npath = "a"\npoints = ["on_error"]\ntimeout = 1\n',
     )
     path.write_text(text := audit + audit + 'name = "gone"\n')
-    settings, store, registry = (
+    settings, connection, registry = (
         Settings(config=TextFile(path, text)),
-        Store(fleet.url, Keys(fleet.namespace)),
+        Connection(fleet.url, Keys(fleet.namespace)),
         new_registry(),
     )
     policy_set, stop = load_policy_set(settings), asyncio.Event()
-    worker = Worker(policy_set.hooks, store, Terms(), registry)
+    worker = Worker(connection, WorkerLimits(), registry)
 
     def served():
         return [json.loads(each)["hooks"] for each in fleet.redis.client.zrange(fleet.key("workers"), 0, -1)]
 
-    async with reload.Reloader(policy_set, settings.config, store, registry).running(worker):
+    async with reload.Reloader(policy_set, settings.config, registry).running(worker):
         running = asyncio.create_task(worker.run(stop, 1))
         path.write_text(audit.replace("use", 'name = "new"\nuse') + audit)
         await eventually(lambda: served() == [["audit.on_error", "gone.on_error", "new.on_error"]])
         await eventually(lambda: served() == [["audit.on_error", "new.on_error"]])
         stop.set()
         await running
-    await store.close()
+    await connection.close()

@@ -142,7 +142,7 @@ def test_a_call_that_is_denied_uses_no_quota():
 
 def test_counters_are_bounded(monkeypatch):
     monkeypatch.setattr(_counters, "MAX_TOTALS", 3)
-    tallies, soon = _counters.Tallies(), int(time.time()) + 1000
+    tallies, soon = _counters.CounterStore(), int(time.time()) + 1000
     slots = [(soon + 1, b"long"), *((soon, bytes([number])) for number in range(4))]
     for slot in slots:
         tallies.add(slot, 1, slot[1])

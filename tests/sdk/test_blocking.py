@@ -10,37 +10,41 @@ import threading
 import time
 
 import pytest
+import wrapt
 
 from tenterhook import Denied, HookFailed, Hooks
 from tenterhook._engine import breaker as _breaker
 from tenterhook._engine.breaker import Breaker
-from tenterhook._engine.chain import Chain
 from tenterhook._model.events import Header
 from tenterhook._model.frozen import freeze
 from tenterhook._model.payload import Payload
 from tenterhook._wire.v0alpha1 import write_response
+from tenterhook.host import Engine, Monitor, hook_set_of
 from tests.support.waiting import eventually
 
 SHORT_S = 0.25
 
 
-class Rig:
+class Rig(Monitor):
     def __init__(self):
-        self.hooks, self.chain, self.budget_s, self.outcomes = Hooks(), None, 30, []
+        super().__init__()
+        self.hooks, self.engine, self.budget_s, self.outcomes = Hooks(), None, 30, []
 
     def add(self, function, **options):
         self.hooks.pre_llm_call(function, **{"name": f"hook{len(self.hooks._hooks)}", **options})
 
     async def fire(self, fields=None, *, org="org", session="session", within_s=math.inf):
-        self.chain = self.chain or Chain(self.hooks, budget_s=self.budget_s, record=self._record)
+        if not self.engine:
+            self.engine = Engine(self, budget_s=self.budget_s)
+            await self.engine.adopt(hook_set_of(self.hooks))
         header = Header("id", 0, "pre_llm_call", org, "agent", session)
         payload, now = Payload.of(freeze(fields or {}), read_only=True), time.monotonic()
-        verdict = await self.chain.run(header, payload, write_response, now, now + within_s)
+        verdict = await self.engine.fire(header, payload, write_response, now + within_s)
         if isinstance(verdict.refusal, HookFailed):
             return f"{verdict.hook} {verdict.refusal.cause}"
         return f"denied {verdict.refusal.code}" if verdict.refusal else verdict.rewrite.changes
 
-    def _record(self, hook, outcome, seconds):
+    def ran(self, hook, outcome, seconds):
         self.outcomes.append(outcome)
 
 
@@ -48,7 +52,7 @@ class Rig:
 async def rig():
     rig = Rig()
     yield rig
-    rig.chain.close()
+    await rig.engine.close()
 
 
 async def hangs(event):
@@ -160,6 +164,28 @@ async def test_any_exception_is_just_the_hooks_failure(rig, error, kind):
 async def test_an_async_hook_behind_a_plain_decorator_still_runs(rig):
     rig.add(functools.wraps(denies)(lambda event: denies(event)))
     assert await rig.fire() == "denied no"
+
+
+@wrapt.decorator
+async def awaits_first(wrapped, instance, arguments, keywords):
+    """As tracing and retry libraries wrap: the result shows the code of the function inside, which never awaits."""
+    await asyncio.sleep(0)
+    return await wrapped(*arguments, **keywords)
+
+
+async def test_a_hook_under_a_wrapper_that_awaits_first_still_denies(rig):
+    rig.add(awaits_first(denies))
+    assert await rig.fire() == "denied no"
+
+
+async def test_a_call_is_not_charged_for_the_calls_that_share_its_loop(rig):
+    async def computes(event):
+        time.sleep(SHORT_S / 25)
+
+    rig.budget_s = SHORT_S
+    rig.add(computes)
+    rig.add(picks_small)
+    assert await asyncio.gather(*(rig.fire() for _ in range(50))) == [{"Model": "small"}] * 50
 
 
 async def test_a_context_variable_does_not_reach_the_next_hook(rig):

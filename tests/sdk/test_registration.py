@@ -4,6 +4,7 @@ from contextlib import asynccontextmanager
 import pytest
 
 from tenterhook import ConfigError, Hooks
+from tenterhook.host import Engine, Monitor, hook_set_of
 
 
 def noop(event):
@@ -85,7 +86,7 @@ def test_a_function_that_could_never_run_is_refused(function, cause):
 
 def test_a_hook_added_too_late_to_run_is_refused():
     hooks = Hooks()
-    hooks._at("pre_llm_call")
+    hook_set_of(hooks)
     with pytest.raises(ConfigError, match="never run"):
         hooks.pre_llm_call(noop)
 
@@ -112,7 +113,7 @@ async def test_lifespans_open_in_order_and_close_in_reverse_even_after_an_error(
         yield
 
     with pytest.raises(OSError):  # noqa: PT011
-        await hooks._opened().__aenter__()
+        await Engine(Monitor()).adopt(hook_set_of(hooks))
     assert steps == ["open first", "open second", "close second", "close first"]
 
 

@@ -6,7 +6,8 @@ from grpc_health.v1 import health_pb2, health_pb2_grpc
 
 from tenterhook import ConfigError
 from tenterhook_service.config.settings import Settings
-from tenterhook_service.frontend.access import Tokens, server_credentials
+from tenterhook_service.frontend.access import Tokens
+from tenterhook_service.wires.tls import server_credentials
 from tests.support.v0alpha1 import AGENT, ORG, Stub, failure
 
 ANY, TIED = "any-org-0123456789", "one-org-0123456789"
@@ -41,7 +42,7 @@ def test_tokens_and_the_orgs_that_they_are_tied_to(fleet):
 
 def test_a_tokens_file_reads_the_same_however_it_was_saved(tmp_path):
     (path := tmp_path / "tokens").write_bytes(f"\ufeff# agents\r\n\r\n  {TIED}\t{ORG.upper()} acme \r\n{ANY}".encode())
-    assert [Tokens(path).authenticate(bearer(token)) for token in (TIED, ANY)] == [{ORG, "acme"}, None]
+    assert [Tokens(path).authenticate(f"Bearer {token}") for token in (TIED, ANY)] == [{ORG, "acme"}, None]
 
 
 @pytest.mark.parametrize(

@@ -22,7 +22,7 @@ async def work(cutter, clock, done, name):
 @pytest.mark.parametrize(("guard_s", "guards"), [(0, 100), (0.03, 4)])
 async def test_a_batch_gives_way_to_guards_until_they_have_delayed_it_too_long(clock, guard_s, guards):
     done = []
-    batch = asyncio.create_task(work(slices.Slices(), clock, done, "event"))
+    batch = asyncio.create_task(work(slices.TimeSlicer(), clock, done, "event"))
     await asyncio.sleep(0)
     while not batch.done():
         clock.now += guard_s
@@ -33,7 +33,7 @@ async def test_a_batch_gives_way_to_guards_until_they_have_delayed_it_too_long(c
 
 
 async def test_a_burst_of_batches_ends_one_by_one_and_not_all_at_the_end(clock):
-    cutter, done, batches, most_under_way = slices.Slices(), [], [], 0
+    cutter, done, batches, most_under_way = slices.TimeSlicer(), [], [], 0
     for name in range(20):
         batches.append(asyncio.create_task(work(cutter, clock, done, name)))
         await asyncio.sleep(0)

@@ -7,14 +7,15 @@ from prometheus_client import CollectorRegistry
 
 from tenterhook import Hooks
 from tenterhook._wire import structs
+from tenterhook.host import hook_set_of
 from tenterhook_workers.fleet.metrics import QueueMetrics
-from tenterhook_workers.queue.consumer import Terms
+from tenterhook_workers.queue.connection import Connection
+from tenterhook_workers.queue.consumer import WorkerLimits
 from tenterhook_workers.queue.dead import DeadLetters, Filter
 from tenterhook_workers.queue.envelope import Envelope
 from tenterhook_workers.queue.keys import Keys
 from tenterhook_workers.queue.producer import Bound, Producer
 from tenterhook_workers.queue.snapshot import snapshot
-from tenterhook_workers.queue.store import Store
 from tenterhook_workers.runtime.worker import Worker
 from tests.support.stored import stored_events, stray_keys
 from tests.support.waiting import eventually
@@ -31,14 +32,14 @@ def envelope(hooks=("audit",), fields=None, org="org", **changes):
 class Queue:
     def __init__(self, fleet):
         self.fleet, self.hooks, self.registry = fleet, Hooks(), CollectorRegistry()
-        self.store = Store(fleet.url, Keys(fleet.namespace))
-        self.dead = DeadLetters(self.store)
+        self.connection = Connection(fleet.url, Keys(fleet.namespace))
+        self.dead = DeadLetters(self.connection)
         self._metrics = QueueMetrics(self.registry)
         self._workers = []
         self.limit()
 
     def limit(self, min_replicas=0, **bound):
-        self.producer = Producer(self.store, Bound(**bound), self._metrics, min_replicas)
+        self.producer = Producer(self.connection, Bound(**bound), self._metrics.count_put, min_replicas)
 
     async def put(self, count=1, hooks=None, **options):
         """Returns the ids. By default every hook is owed."""
@@ -50,22 +51,27 @@ class Queue:
         labels = {"point": "post_tool_call", "reason": reason}
         return self.registry.get_sample_value("tenterhook_events_dropped_total", labels)
 
-    def work(self, hooks=None, grace_s=0, **terms):
+    def work(self, hooks=None, grace_s=0, **limits):
         """Starts a worker, and returns a function that stops it."""
-        store, stop = Store(self.store.url, self.store.keys), asyncio.Event()
-        worker = Worker(hooks or self.hooks, store, Terms(**terms), CollectorRegistry())
-        running = asyncio.create_task(worker.run(stop, grace_s))
+        connection, stop = Connection(self.connection.url, self.connection.keys), asyncio.Event()
+        worker = Worker(connection, WorkerLimits(**limits), CollectorRegistry())
+
+        async def run():
+            await worker.adopt(hook_set_of(hooks or self.hooks))
+            await worker.run(stop, grace_s)
+
+        running = asyncio.create_task(run())
 
         async def stop_it():
             stop.set()
             await running
-            await store.close()
+            await connection.close()
 
         self._workers.append(stop_it)
         return stop_it
 
     async def status(self):
-        return await snapshot(self.store)
+        return await snapshot(self.connection)
 
     async def reaches(self, **expected):
         """Waits until the fleet's snapshot has these values."""
@@ -80,7 +86,7 @@ class Queue:
         return [letter async for page in self.dead.pages(Filter(**wanted)) for letter in page]
 
     def stored(self):
-        return stored_events(self.fleet.redis.client, self.store.keys.prefix)
+        return stored_events(self.fleet.redis.client, self.connection.keys.prefix)
 
     async def is_clean(self):
         """Waits for it to drain, and to leave nothing behind."""
@@ -90,4 +96,4 @@ class Queue:
     async def close(self):
         for stop in self._workers:
             await stop()
-        await self.store.close()
+        await self.connection.close()

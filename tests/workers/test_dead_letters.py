@@ -10,12 +10,12 @@ async def ids(queue, **wanted):
     return [letter["id"] for letter in await queue.letters(**wanted)]
 
 
-async def with_letters(queue, count, **terms):
+async def with_letters(queue, count, **limits):
     """Leaves this many dead letters of the hook `failing`, and no worker."""
     healthy, _ = recorder(queue.hooks), failing(queue.hooks, attempts=1)
     sent = await queue.put(count, fields={"Result": "kept"})
-    stop = queue.work(**terms)
-    dead = min(count, terms.get("max_dead_letters", count))
+    stop = queue.work(**limits)
+    dead = min(count, limits.get("max_dead_letters", count))
     await queue.reaches(dead_letters=dead, held_letters=count - dead, events=count - dead)
     await stop()
     assert len(healthy) == count

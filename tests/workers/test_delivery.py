@@ -10,7 +10,8 @@ import pytest
 
 from tenterhook import Hooks
 from tenterhook._engine.backoff import delay_after
-from tenterhook_workers.queue.consumer import Consumer, Terms
+from tenterhook_workers.queue.consumer import Consumer, WorkerLimits
+from tenterhook_workers.queue.scripts import QUEUE_SCRIPTS
 from tests.support.queue import envelope
 from tests.support.waiting import eventually, until
 
@@ -139,7 +140,7 @@ async def test_an_event_that_cannot_be_decoded_is_a_dead_letter_alone(queue, dam
 
 async def test_an_entry_that_is_not_an_envelope_is_a_dead_letter_alone(queue):
     seen = recorder(queue.hooks)
-    await queue.store.run("put", 10, 1000, 0, "org", b"\xc1")
+    await QUEUE_SCRIPTS.run(queue.connection, "put", 10, 1000, 0, "org", b"\xc1")
     sent = await queue.put(2)
     queue.work()
     await queue.is_clean()
@@ -258,12 +259,12 @@ async def test_one_batch_of_slow_pairs_is_shared_among_workers(queue):
 async def test_a_job_is_locked_by_one_worker_and_only_while_it_is_queued(queue, fleet):
     await queue.put(300)
     jobs = [job.decode() for job in fleet.redis.client.zrange(fleet.key("jobs"), 0, -1)]
-    first, second = (Consumer(queue.store, Terms(), []) for _ in range(2))
+    first, second = (Consumer(queue.connection, WorkerLimits()) for _ in range(2))
     assert await first.lock(["gone", *jobs]) == jobs[0]
     assert await second.lock(jobs) == jobs[1]
     assert (await first.take((1, jobs[0])))[0].id == 1
     assert await second.lock(jobs[:2]) is None
-    assert 0 < fleet.redis.client.pttl(f"arq:in-progress:{jobs[1]}") <= Terms().lease_ms
+    assert 0 < fleet.redis.client.pttl(f"arq:in-progress:{jobs[1]}") <= WorkerLimits().lease_ms
 
     assert (await first.take(None))[0].id == 3
     assert await first.take(None) == (None, False)
@@ -290,12 +291,12 @@ async def test_running_jobs_do_not_hide_the_next_from_arq(queue):
     for count in range(1, 121):
         await queue.put()
         await eventually(lambda count=count: len(started) == count)
-    assert await queue.store.redis.zcard(queue.store.keys.jobs) == 0
+    assert await queue.connection.redis.zcard(queue.connection.keys.jobs) == 0
 
 
 @pytest.mark.parametrize("kind", ["raises", "hangs"])
 async def test_a_hook_that_is_down_cannot_fill_the_queue(queue, kind, monkeypatch):
-    monkeypatch.setattr("tenterhook_workers.runtime.lane._DOWN_AFTER_STALL_S", 0.2)
+    monkeypatch.setattr("tenterhook_workers.runtime.pacing._DOWN_AFTER_STALL_S", 0.2)
     seen = recorder(queue.hooks)
 
     @queue.hooks.post_tool_call(backoff=3600, timeout=3600, concurrency=5)

@@ -2,9 +2,10 @@ import asyncio
 
 import pytest
 
+from tenterhook_workers.queue.connection import Connection
 from tenterhook_workers.queue.envelope import Entry
 from tenterhook_workers.queue.keys import Keys
-from tenterhook_workers.queue.store import Store
+from tenterhook_workers.queue.scripts import QUEUE_SCRIPTS
 from tests.support.queue import Queue, envelope
 
 
@@ -78,14 +79,14 @@ async def test_concurrent_puts_share_one_lua_call_which_survives_a_flushed_scrip
 
 async def test_a_put_with_bad_arguments_writes_nothing(queue):
     with pytest.raises(Exception, match="ResponseError") as raised:
-        await queue.store.run("put", 10, 1000, 0, "org", b"the secret", "an org with no envelope")
+        await QUEUE_SCRIPTS.run(queue.connection, "put", 10, 1000, 0, "org", b"the secret", "an org with no envelope")
     assert "secret" not in str(raised.value)
     assert queue.stored() == 0
 
 
 async def test_two_namespaces_never_mix(queue, fleet):
     other = Queue(fleet)
-    other.store = Store(fleet.url, Keys(fleet.namespace + "-other"))
+    other.connection = Connection(fleet.url, Keys(fleet.namespace + "-other"))
     other.limit()
     seen = []
     queue.hooks.post_tool_call(lambda event: seen.append(event.id), name="audit")
@@ -95,6 +96,6 @@ async def test_two_namespaces_never_mix(queue, fleet):
     await queue.is_clean()
     assert (sorted(seen), other.stored()) == (sorted(ours), 3)
     assert fleet.redis.client.exists(
-        *(b"arq:job:" + job for job in await other.store.redis.zrange(other.store.keys.jobs, 0, -1))
+        *(b"arq:job:" + job for job in await other.connection.redis.zrange(other.connection.keys.jobs, 0, -1))
     )
     await other.close()

@@ -11,10 +11,11 @@ from hypothesis import HealthCheck, settings
 from hypothesis import strategies as st
 from hypothesis.stateful import RuleBasedStateMachine, invariant, precondition, rule, run_state_machine_as_test
 
-from tenterhook_workers.queue.batch import Batch
-from tenterhook_workers.queue.consumer import Consumer, Terms
+from tenterhook_workers.queue.consumer import Consumer, WorkerLimits
 from tenterhook_workers.queue.dead import Failure
 from tenterhook_workers.queue.envelope import Entry
+from tenterhook_workers.queue.scripts import QUEUE_SCRIPTS
+from tenterhook_workers.runtime.batch import Batch
 from tests.support.queue import Queue, envelope
 from tests.support.stored import stray_keys
 
@@ -30,8 +31,9 @@ class Machine(RuleBasedStateMachine):
         self.runner = asyncio.Runner()
         self.run, self.client = self.runner.run, redis.client
         self.queue = self.run(self._queue(SimpleNamespace(url=redis.url, redis=redis, namespace=uuid.uuid4().hex)))
-        self.prefix = self.queue.store.keys.prefix
-        self.consumer = Consumer(self.queue.store, Terms(lease_ms=3_600_000, max_dead_letters=3), HOOKS)
+        self.prefix = self.queue.connection.keys.prefix
+        self.consumer = Consumer(self.queue.connection, WorkerLimits(lease_ms=3_600_000, max_dead_letters=3))
+        self.consumer.serve(HOOKS)
         self.run(self.consumer.sweep())
         self.held, self.zombies = [], []
         self.owed = Counter()
@@ -54,7 +56,7 @@ class Machine(RuleBasedStateMachine):
                 continue
             pairs.remove((index, hook))
             succeeded[batch.entries[index].envelope.id, hook] += outcome == "succeed"
-            more = {"retry": [0], "bury": [Failure("Error")], "defer": [2]}.get(outcome, [])
+            more = {"retry": [0], "bury": [Failure("Error")], "defer": [2]}.get(outcome)
             getattr(batch, outcome)(index, hook, *more)
         return succeeded, batch.settlement()
 
@@ -118,7 +120,7 @@ class Machine(RuleBasedStateMachine):
     @rule(outcomes=OUTCOMES)
     def a_paused_worker_comes_back(self, outcomes):
         batch, pairs = self.zombies.pop()
-        assert self.run(self.queue.store.run("renew", 1000, batch.id, batch.token)) == [0]
+        assert self.run(QUEUE_SCRIPTS.run(self.queue.connection, "renew", 1000, batch.id, batch.token)) == [0]
         assert self.run(self.consumer.settle(self.decide(batch, pairs, outcomes)[1])) is None
 
     @rule()

@@ -21,7 +21,7 @@ def pause_after(failures: int) -> float:
     return min(_FIRST_PAUSE_S * 2.0 ** min(failures, 16), _LONGEST_PAUSE_S) * random.uniform(0.5, 1)
 
 
-def answered(backend: Backend, attempt: Callable[[float], Future[T]], timeout_s: float) -> Waits[T]:
+def with_retries(backend: Backend, attempt: Callable[[float], Future[T]], timeout_s: float) -> Waits[T]:
     """Tries for as long as nothing can be reached. A slow call gets one more try, as a third would open a breaker.
 
     A front end that is silent may be frozen, or may be running a slow hook. So after half of the time the extra try

@@ -9,10 +9,11 @@ from uuid import UUID
 
 from tenterhook._client.backend import Ids
 from tenterhook._client.core import Core
-from tenterhook._client.lifetime import MakeBackend
 from tenterhook._client.options import ClientOptions, Options
 from tenterhook._client.waiting import run, run_async
-from tenterhook._registry.hooks import Hooks
+from tenterhook._engine.monitor import Monitor
+from tenterhook._registry.hook_set import HookSet
+from tenterhook._registry.hooks import Hooks, hook_set_of
 
 Target = str | Sequence[str] | Hooks
 
@@ -55,10 +56,6 @@ class Session(_SessionBase):
     def _enforcing(self) -> frozenset[str]:
         return run(self._core.enforcing(self._ids))
 
-    def _emit_now(self, point: str, payload: Mapping[str, Any]) -> str:
-        """For the command line: waits until the event is accepted, or raises. Returns its id."""
-        return run(self._core.emit_now(self._ids, point, payload))
-
 
 class AsyncSession(_SessionBase):
     """A `Session` whose `fire` is awaited."""
@@ -74,11 +71,19 @@ class AsyncSession(_SessionBase):
 class _ClientBase:
     def __init__(self, target: Target, **options: Unpack[ClientOptions]) -> None:
         """`target` is HOST:PORT, several of them, or a `Hooks` object to run in this process."""
+        self._open(hook_set_of(target) if isinstance(target, Hooks) else target, Monitor(), options)
+
+    def _open(self, target: str | Sequence[str] | HookSet, monitor: Monitor, options: ClientOptions) -> None:
+        # Imported here, so that a hooks file does not load gRPC.
+        from tenterhook._client.local import Local
+        from tenterhook._client.remote import Remote
+
         checked = Options.checked(options)
-        if isinstance(target, Hooks):  # No service can be out of reach, so silence is a guard that hangs.
-            checked = replace(checked, fail_open=False)
-        self._core = Core(_backend_for(target), checked)
-        self._hooks = target if isinstance(target, Hooks) else None
+        self._hook_set = target if isinstance(target, HookSet) else None
+        if isinstance(target, HookSet):  # No service can be out of reach, so silence is a guard that hangs.
+            self._core = Core(partial(Local, target, monitor), replace(checked, fail_open=False))
+        else:
+            self._core = Core(partial(Remote, target), checked)
 
     @property
     def dropped(self) -> dict[str, int]:
@@ -100,10 +105,6 @@ class Client(_ClientBase):
     def close(self) -> None:
         """Flushes, for `flush_timeout` at most, and frees everything."""
         self._core.close()
-
-    def _reach(self, timeout_s: float) -> None:
-        """For the command line: raises `Unavailable` unless something answers."""
-        run(self._core.reach(timeout_s))
 
     def __enter__(self) -> Self:
         return self
@@ -136,9 +137,20 @@ class AsyncClient(_ClientBase):
         await self.close()
 
 
-def _backend_for(target: Target) -> MakeBackend:
-    # Imported here, so that a hooks file does not load gRPC.
-    from tenterhook._client.local import Local
-    from tenterhook._client.remote import Remote
+class HostClient(Client):
+    """For commands and tests, which watch the hooks run or wait for each event."""
 
-    return partial(Local, target) if isinstance(target, Hooks) else partial(Remote, target)
+    def __init__(
+        self, target: str | Sequence[str] | HookSet, monitor: Monitor | None = None, **options: Unpack[ClientOptions]
+    ) -> None:
+        self._open(target, monitor or Monitor(), options)
+
+    def reach(self, timeout_s: float) -> None:
+        """Raises `Unavailable` unless something answers."""
+        run(self._core.reach(timeout_s))
+
+    def emit_now(self, session: Session, point: str, payload: Mapping[str, Any]) -> str:
+        """Waits until the event is accepted, or raises. Returns its id."""
+        if self._hook_set is None:  # In this process, a test may fire on_denial too.
+            self._core.check_point(point, blocking=False)
+        return run(self._core.emit_now(session._ids, point, payload))

@@ -6,7 +6,7 @@ from functools import partial
 from time import monotonic
 from typing import Any
 
-from tenterhook._client.attempts import answered
+from tenterhook._client.attempts import with_retries
 from tenterhook._client.backend import Ids, Outgoing, Unreachable
 from tenterhook._client.lifetime import MakeBackend, PerProcess
 from tenterhook._client.options import Options, check_number
@@ -17,7 +17,7 @@ from tenterhook._model.failures import log
 from tenterhook._model.names import MAX_ID_BYTES, UUID, normal_id, suggest
 from tenterhook._model.payload import fold
 from tenterhook._model.points import POINTS
-from tenterhook._wire import fitting
+from tenterhook._wire import within_limit
 from tenterhook.errors import ConfigError, NeedsApproval, PayloadError, TenterhookError, Unavailable
 
 _BLOCKING = frozenset(name for name, point in POINTS.items() if point.blocking)
@@ -45,16 +45,16 @@ class Core:
         return Ids(*map(self._id, Ids._fields, given))
 
     def fire(self, ids: Ids, point: str, payload: Mapping[str, Any], timeout: float | None) -> Waits[dict[str, Any]]:
-        self._check_point(point, blocking=True)
+        self.check_point(point, blocking=True)
         timeout_s = self.options.timeout if timeout is None else check_number("timeout", timeout)
         if self._is_closed:
             raise Unavailable("the client is closed")
         parts = self.parts.get()
         fields = as_json(payload)
-        event = Outgoing(parts.new_id(), point, ids, fitting(parts.backend.encode(fields)), tracing.current())
+        event = Outgoing(parts.new_id(), point, ids, within_limit(parts.backend.encode(fields)), tracing.current())
         whole = dict(payload) if isinstance(payload, Mapping) else fields
         try:
-            changes, asks = yield from answered(parts.backend, partial(parts.backend.fire, event), timeout_s)
+            changes, asks = yield from with_retries(parts.backend, partial(parts.backend.fire, event), timeout_s)
         except Unreachable as error:
             if self._is_closed or not self.options.fail_open:
                 raise Unavailable(str(error)) from None
@@ -71,10 +71,10 @@ class Core:
         return whole
 
     def emit(self, ids: Ids, point: str, payload: Mapping[str, Any]) -> None:
-        self._check_point(point, blocking=False)
+        self.check_point(point, blocking=False)
         parts = self.parts.current or self.parts.get()
         try:
-            data = fitting(parts.backend.encode(as_json(payload)))
+            data = within_limit(parts.backend.encode(as_json(payload)))
         except PayloadError as error:
             parts.ledger.drop("bad_payload", error)
             return
@@ -82,16 +82,15 @@ class Core:
             parts.backend.emit(Outgoing(parts.new_id(), point, ids, data, tracing.current()))
 
     def emit_now(self, ids: Ids, point: str, payload: Mapping[str, Any]) -> Waits[str]:
-        self._check_point(point, blocking=False)
         parts = self.parts.get()
-        event = Outgoing(parts.new_id(), point, ids, fitting(parts.backend.encode(as_json(payload))))
-        yield from answered(parts.backend, partial(parts.backend.emit_now, event), self.options.timeout)
+        event = Outgoing(parts.new_id(), point, ids, within_limit(parts.backend.encode(as_json(payload))))
+        yield from with_retries(parts.backend, partial(parts.backend.emit_now, event), self.options.timeout)
         return event.id
 
     def reach(self, timeout_s: float) -> Waits[None]:
         backend = self.parts.get().backend
         try:
-            yield from answered(backend, backend.reach, timeout_s)
+            yield from with_retries(backend, backend.reach, timeout_s)
         except Unreachable:
             raise
         except Unavailable:
@@ -107,7 +106,7 @@ class Core:
         try:
             backend = self.parts.get().backend
             timeout_s = min(self.options.timeout, _ENFORCING_TIMEOUT_S)
-            points = yield from answered(backend, partial(backend.enforcing, ids), timeout_s)
+            points = yield from with_retries(backend, partial(backend.enforcing, ids), timeout_s)
         except TenterhookError:
             points = _BLOCKING
         if len(self._enforcing) >= _MAX_ENFORCING_KEPT:
@@ -125,7 +124,7 @@ class Core:
         if self.parts.current:
             self.parts.current.close(monotonic())
 
-    def _check_point(self, point: str, *, blocking: bool) -> None:
+    def check_point(self, point: str, *, blocking: bool) -> None:
         if self._kinds.get(point) is blocking:
             return
         if point in self._kinds:

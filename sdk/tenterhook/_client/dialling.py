@@ -28,7 +28,7 @@ _CHANNEL_OPTIONS = (
 _dialled_in: int | None = None
 
 
-class Place(NamedTuple):
+class HostPort(NamedTuple):
     host: str
     port: int
 
@@ -36,7 +36,7 @@ class Place(NamedTuple):
         return f"[{self.host}]:{self.port}" if ":" in self.host else f"{self.host}:{self.port}"
 
 
-def places_in(target: str | Sequence[str]) -> list[Place]:
+def addresses_in(target: str | Sequence[str]) -> list[HostPort]:
     texts = [target] if isinstance(target, str) else target
     if not (isinstance(texts, list | tuple) and texts and all(isinstance(text, str) for text in texts)):
         raise ConfigError("a client takes HOST:PORT, a list of them, or a Hooks object")
@@ -45,7 +45,7 @@ def places_in(target: str | Sequence[str]) -> list[Place]:
         match = re.fullmatch(r"(?:\[([0-9A-Fa-f:.]+)\]|([\w.-]+)):(\d{1,5})", text.strip())
         if not match or not 0 < int(match[3]) < 65536:
             raise ConfigError(f"{text!r} is not HOST:PORT, such as localhost:50051 or [::1]:50051")
-        places.append(Place(match[1] or match[2], int(match[3])))
+        places.append(HostPort(match[1] or match[2], int(match[3])))
     return list(dict.fromkeys(places))
 
 
@@ -68,7 +68,7 @@ class Dialler:
             _check_pem(options)
         self._pem = [_read(file) for file in (options.tls_ca, options.tls_key, options.tls_cert)]
 
-    def dial(self, name: Place, address: Place) -> grpc.Channel:
+    def dial(self, name: HostPort, address: HostPort) -> grpc.Channel:
         """The certificate must be for `name`, whichever of its addresses this is."""
         global _dialled_in
         _dialled_in = os.getpid()

@@ -18,7 +18,7 @@ from typing import Any
 import grpc
 
 from tenterhook._client.backend import Unreachable
-from tenterhook._client.dialling import Dialler, Place
+from tenterhook._client.dialling import Dialler, HostPort
 from tenterhook.errors import Unavailable
 
 RESOLVE_EVERY_S = 5.0
@@ -34,7 +34,7 @@ SILENT = (grpc.StatusCode.UNAVAILABLE, grpc.StatusCode.DEADLINE_EXCEEDED, grpc.S
 class FrontEnd:
     """One that is suspect gets calls only if all are, and is cleared by any answer, such as to a probe."""
 
-    def __init__(self, address: Place, channel: grpc.Channel) -> None:
+    def __init__(self, address: HostPort, channel: grpc.Channel) -> None:
         self.address, self.channel = address, channel
         self.is_suspect = False
         self.method: Any = cache(channel.unary_unary)
@@ -52,11 +52,11 @@ class FrontEnd:
 
 
 class FrontEnds:
-    def __init__(self, names: Sequence[Place], dialler: Dialler) -> None:
+    def __init__(self, names: Sequence[HostPort], dialler: Dialler) -> None:
         self._names, self._dialler = names, dialler
         self._lock = threading.RLock()
-        self._addresses: dict[Place, list[Place]] = {}
-        self._open: dict[tuple[Place, Place], FrontEnd] = {}
+        self._addresses: dict[HostPort, list[HostPort]] = {}
+        self._open: dict[tuple[HostPort, HostPort], FrontEnd] = {}
         self._retired: list[tuple[float, FrontEnd]] = []
         self._turns = itertools.count()
         self._is_closed = False
@@ -100,10 +100,11 @@ class FrontEnds:
                 with suppress(RuntimeError):  # Exiting.
                     threading.Thread(target=self._resolve, args=[name], name=_RESOLVER, daemon=True).start()
 
-    def _resolve(self, name: Place) -> None:
+    def _resolve(self, name: HostPort) -> None:
         try:
             found = [
-                Place(str(each[4][0]), int(each[4][1])) for each in socket.getaddrinfo(*name, type=socket.SOCK_STREAM)
+                HostPort(str(each[4][0]), int(each[4][1]))
+                for each in socket.getaddrinfo(*name, type=socket.SOCK_STREAM)
             ]
         except (OSError, UnicodeError):
             found = []  # The last addresses that it had are better than none.

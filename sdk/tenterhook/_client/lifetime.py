@@ -21,7 +21,7 @@ MakeBackend = Callable[[Options, Ledger], Backend]
 _POLL_S = 0.002
 
 
-class Parts:
+class ProcessState:
     """What of a client no other process may share."""
 
     def __init__(self, make_backend: MakeBackend, options: Options) -> None:
@@ -59,9 +59,9 @@ class Parts:
 
 
 class PerProcess:
-    """Holds this process's `Parts`, and closes them when it is collected."""
+    """Holds this process's `ProcessState`, and closes them when it is collected."""
 
-    current: Parts | None
+    current: ProcessState | None
     """None after a fork, until the client is next used."""
 
     def __init__(self, make_backend: MakeBackend, options: Options) -> None:
@@ -70,10 +70,10 @@ class PerProcess:
         self.get()
         _holders.add(self)
 
-    def get(self) -> Parts:
+    def get(self) -> ProcessState:
         with self._lock:
             if self.current is None:
-                self.current = Parts(self._make_backend, self._options)
+                self.current = ProcessState(self._make_backend, self._options)
                 weakref.finalize(self, self.current.close_soon).atexit = False
             return self.current
 
@@ -83,8 +83,8 @@ class PerProcess:
 
 
 _holders: weakref.WeakSet[PerProcess] = weakref.WeakSet()
-_unclosed: set[Parts] = set()
-_inherited: list[Parts] = []
+_unclosed: set[ProcessState] = set()
+_inherited: list[ProcessState] = []
 
 
 @atexit.register

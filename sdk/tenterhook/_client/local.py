@@ -1,29 +1,27 @@
-"""The back end that runs hooks in this process, on an event loop of its own."""
+"""The back end that runs hooks in this process, on an event loop of its own, with the queue in memory."""
 
 import asyncio
-import contextvars
 import threading
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from concurrent.futures import Future
-from contextlib import AsyncExitStack, suppress
+from contextlib import suppress
 from time import monotonic, time
 from typing import Any, TypeVar
 
 from tenterhook._client.backend import Answer, Ids, Outgoing
 from tenterhook._client.ledger import Ledger
-from tenterhook._client.local_queue import LocalQueue
 from tenterhook._client.options import Options
-from tenterhook._engine.chain import Chain
+from tenterhook._engine.engine import Engine
+from tenterhook._engine.lane import Lane
+from tenterhook._engine.monitor import Monitor
 from tenterhook._model import tracing
-from tenterhook._model.events import Header
-from tenterhook._model.failures import FailureLog, describe, log
-from tenterhook._model.names import event_ids
+from tenterhook._model.denials import for_caller
+from tenterhook._model.events import Event, Header
 from tenterhook._registry.hook import Hook
-from tenterhook._registry.hooks import Hooks
-from tenterhook._wire import answer_by, documents, fitting
-from tenterhook._wire.encodings import MSGPACK, payload_from
-from tenterhook._wire.status import as_told, denial_payload
-from tenterhook.errors import Denied, HookFailed, NeedsApproval, Unavailable
+from tenterhook._registry.hook_set import HookSet
+from tenterhook._wire import answer_by, documents
+from tenterhook._wire.encodings import MSGPACK, payload_from, write_fields
+from tenterhook.errors import Denied, HookFailed, NeedsApproval, PayloadError, Unavailable
 
 T = TypeVar("T")
 
@@ -33,42 +31,32 @@ class Local:
 
     has_others = False
 
-    def __init__(
-        self,
-        hooks: Hooks,
-        options: Options,
-        ledger: Ledger,
-        *,
-        failure_log: Callable[[str], FailureLog] = FailureLog,
-        retries: bool = True,
-        chain: Callable[..., Chain] = Chain,
-    ) -> None:
-        self._hooks, self._ledger = hooks, ledger
-        self._new_id = event_ids().__next__
-        self._reports_denials = bool(hooks._at("on_denial"))
+    def __init__(self, hook_set: HookSet, monitor: Monitor, options: Options, ledger: Ledger) -> None:
+        self._ledger = ledger
+        self._engine = Engine(monitor, budget_s=options.budget_ms / 1000, on_denial=self._queue_denial)
+        self._arrivals: asyncio.Queue[tuple[Header, Outgoing]] = asyncio.Queue()
         self._stop = asyncio.Event()
         opened: Future[None] = Future()
 
         async def serve() -> None:
             self._loop = asyncio.get_running_loop()
-            async with AsyncExitStack() as stack:
-                await stack.enter_async_context(hooks._opened())
-                budget_s = options.budget_ms / 1000
-                self._chain = chain(hooks, budget_s=budget_s, on_denial=self._report, failure_log=failure_log)
-                stack.callback(self._chain.close)
-                self._queue = LocalQueue(hooks, ledger, failure_log, retries=retries)
-                stack.callback(self._queue.close)
-                opened.set_result(None)
-                await self._stop.wait()
+            await self._engine.adopt(hook_set)
+            lanes = {hook.name: Lane[_Queued](hook, monitor) for hook in hook_set.queued}
+            storing = asyncio.create_task(self._store_arrivals(lanes))
+            opened.set_result(None)
+            await self._stop.wait()
+            storing.cancel()
+            for lane in lanes.values():
+                lane.close()
+            await self._engine.close()
 
         def run() -> None:
             try:
                 asyncio.run(serve())
             except BaseException as error:
                 if opened.done():
-                    log.error("a lifespan failed to close: %s", describe(error))
-                else:
-                    opened.set_exception(error)
+                    raise
+                opened.set_exception(error)
 
         self._thread = threading.Thread(target=run, name="tenterhook hooks", daemon=True)
         self._thread.start()
@@ -83,7 +71,7 @@ class Local:
         return asyncio.run_coroutine_threadsafe(self._fire(event, monotonic() + timeout_s), self._loop)
 
     def enforcing(self, ids: Ids, timeout_s: float) -> Future[frozenset[str]]:
-        return _done(frozenset(self._hooks._enforcing(ids.org_id, ids.agent_id)))
+        return _done(frozenset(self._engine.hook_set.enforcing(ids.org_id, ids.agent_id)))
 
     def reach(self, timeout_s: float) -> Future[None]:
         return _done(None)
@@ -95,13 +83,10 @@ class Local:
 
     def emit(self, event: Outgoing) -> None:
         with suppress(RuntimeError):  # Closed since the ledger admitted it, so it is counted there.
-            # An empty context, since a hook that waits for its turn would otherwise get another caller's.
-            self._loop.call_soon_threadsafe(
-                self._queue.put, _header(event), event.payload, event.trace, context=contextvars.Context()
-            )
+            self._loop.call_soon_threadsafe(self._arrivals.put_nowait, (_header(event), event))
 
     def is_idle(self) -> bool:
-        return not (self._chain.shadows_running or self._ledger.events)
+        return self._engine.is_idle and not self._ledger.events
 
     def close(self, timeout_s: float) -> None:
         with suppress(RuntimeError):  # Closed already.
@@ -111,21 +96,64 @@ class Local:
     async def _fire(self, event: Outgoing, deadline: float) -> Answer:
         payload = payload_from(MSGPACK, event.payload, read_only=True)
         payload.check()
-        deadline = answer_by(deadline)
-        rewrite, refusal, hook = await self._chain.run(_header(event), payload, _write_changes, monotonic(), deadline)
+        rewrite, refusal, hook = await self._engine.fire(_header(event), payload, write_fields, answer_by(deadline))
         if isinstance(refusal, HookFailed):
             raise refusal
-        denial = as_told(refusal, hook) if refusal else None
+        denial: Denied | None = for_caller(refusal, hook) if refusal else None
         if denial and not isinstance(denial, NeedsApproval):
             raise denial
-        changes = payload_from(MSGPACK, rewrite.encoded, read_only=False).whole()
-        return Answer(changes, denial)
+        return Answer(payload_from(MSGPACK, rewrite.encoded, read_only=False).whole(), denial)
 
-    def _report(self, header: Header, hook: Hook, denial: Denied) -> None:
-        if self._reports_denials:
-            fields = denial_payload(header.point, hook, denial, self._hooks._policy_revision or "")
-            data = self.encode(fields)
-            self.emit_now(Outgoing(self._new_id(), "on_denial", Ids(*header[3:]), data, tracing.current()), 0)
+    def _queue_denial(self, call: Header, header: Header, fields: dict[str, Any]) -> None:
+        if self._engine.hook_set.at(header.point):
+            self.emit_now(
+                Outgoing(header.id, header.point, Ids(*header[3:]), self.encode(fields), tracing.current()), 0
+            )
+
+    async def _store_arrivals(self, lanes: dict[str, "Lane[_Queued]"]) -> None:
+        while True:
+            header, event = await self._arrivals.get()
+            owed = {
+                hook.name: lanes[hook.name] for hook in self._engine.hook_set.at(event.point) if hook.covers(header)
+            }
+            try:
+                payload = payload_from(MSGPACK, event.payload, read_only=True)
+                stored = await self._engine.before_storage(header, payload, write_fields) or event.payload
+            except (HookFailed, PayloadError) as error:
+                self._ledger.drop("rejected", str(error))
+                owed = {}
+            if not owed:
+                self._ledger.release(1, len(event.payload))
+                continue
+            queued = _Queued(header, event._replace(payload=stored), len(event.payload), owed, self._ledger)
+            for lane in owed.values():
+                lane.add(queued, [1])
+
+
+class _Queued:
+    """The pairs of one event. A lane knows each by the number of its attempt."""
+
+    def __init__(
+        self, header: Header, event: Outgoing, size: int, owed: dict[str, "Lane[_Queued]"], ledger: Ledger
+    ) -> None:
+        """`size` is as the ledger admitted it, before any rewrite."""
+        self._header, self._event, self._size, self._owed, self._ledger = header, event, size, owed, ledger
+
+    def event_for(self, attempt: int, hook: Hook) -> Event:
+        payload = payload_from(MSGPACK, self._event.payload, read_only=False)
+        return hook.point.event(self._header, payload, attempt, self._event.trace)
+
+    def succeed(self, attempt: int, hook: str) -> None:
+        del self._owed[hook]
+        if not self._owed:
+            self._ledger.release(1, self._size)
+
+    def retry(self, attempt: int, hook: str, delay_s: float, asked_s: int) -> None:
+        asyncio.get_running_loop().call_later(max(delay_s, asked_s), self._owed[hook].add, self, [attempt + 1])
+
+    def give_up(self, attempt: int, hook: str, error: BaseException | None) -> None:
+        self._ledger.drop("hook_failed", f"hook {hook} has failed for good, on attempt {attempt}")
+        self.succeed(attempt, hook)
 
 
 def _done(value: T) -> Future[T]:
@@ -136,7 +164,3 @@ def _done(value: T) -> Future[T]:
 
 def _header(event: Outgoing) -> Header:
     return Header(event.id, time(), event.point, *event.ids)
-
-
-def _write_changes(changes: Mapping[str, Any]) -> bytes:
-    return fitting(documents.write_msgpack(changes))

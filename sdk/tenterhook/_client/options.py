@@ -5,7 +5,7 @@ from dataclasses import dataclass, fields
 from os import PathLike
 from typing import Literal, TypedDict
 
-from tenterhook._engine.chain import BUDGET_S
+from tenterhook._engine.engine import BUDGET_S
 from tenterhook._model.names import suggest
 from tenterhook.errors import ConfigError
 

@@ -11,15 +11,16 @@ from google.protobuf.message import DecodeError
 from grpc import StatusCode
 
 from tenterhook._client.backend import Answer, Ids, Outgoing, Unreachable
-from tenterhook._client.dialects import DIALECTS
-from tenterhook._client.dialling import Dialler, check_not_forked, places_in
+from tenterhook._client.dialling import Dialler, addresses_in, check_not_forked
 from tenterhook._client.front_ends import HEALTH_CHECK, SILENT, FrontEnd, FrontEnds
 from tenterhook._client.ledger import Ledger
 from tenterhook._client.options import Options
 from tenterhook._client.outbox import Outbox
+from tenterhook._client.versions import WIRE_VERSIONS
+from tenterhook._model.denials import clip
 from tenterhook._wire import v1
 from tenterhook._wire.generated.hook_service_pb2 import ListEnforcingPointsRequest, ListEnforcingPointsResponse
-from tenterhook._wire.status import DETAILS_KEY, clip, refusal_in
+from tenterhook._wire.status import DETAILS_KEY, refusal_in
 from tenterhook.errors import HookFailed, PayloadError, TenterhookError, Unavailable
 
 T = TypeVar("T")
@@ -35,10 +36,10 @@ _ABOUT_THE_EVENT = (StatusCode.INVALID_ARGUMENT, StatusCode.PERMISSION_DENIED, S
 class Remote:
     def __init__(self, target: str | Sequence[str], options: Options, ledger: Ledger) -> None:
         check_not_forked()
-        self._dialect, self._ledger = DIALECTS[options.wire], ledger
+        self._version, self._ledger = WIRE_VERSIONS[options.wire], ledger
         self._dialler = Dialler(options)
-        self._front_ends = FrontEnds(places_in(target), self._dialler)
-        self._outbox = Outbox(self._send, ledger, self._dialect.batch_events, self._dialect.batches_in_flight)
+        self._front_ends = FrontEnds(addresses_in(target), self._dialler)
+        self._outbox = Outbox(self._send, ledger, self._version.batch_events, self._version.batches_in_flight)
         self._attempted: dict[str, FrontEnd] = {}
 
     @property
@@ -46,11 +47,11 @@ class Remote:
         return self._front_ends.are_several
 
     def encode(self, fields: Mapping[str, Any]) -> bytes:
-        return self._dialect.encode(fields)
+        return self._version.encode(fields)
 
     def fire(self, event: Outgoing, timeout_s: float) -> Future[Answer]:
-        dialect = self._dialect
-        return self._call(event.id, dialect.fire_method, dialect.write_fire(event), dialect.read_answer, timeout_s)
+        version = self._version
+        return self._call(event.id, version.fire_method, version.write_fire(event), version.read_answer, timeout_s)
 
     def enforcing(self, ids: Ids, timeout_s: float) -> Future[frozenset[str]]:
         def read(data: bytes) -> frozenset[str]:
@@ -64,10 +65,10 @@ class Remote:
 
     def emit_now(self, event: Outgoing, timeout_s: float) -> Future[None]:
         def read(data: bytes) -> None:
-            for rejection in self._dialect.read_rejections(data):
+            for rejection in self._version.read_rejections(data):
                 raise Unavailable(f"the event was rejected: {clip(rejection, 300)}")
 
-        return self._call(event.id, self._dialect.emit_method, self._dialect.write_batch([event]), read, timeout_s)
+        return self._call(event.id, self._version.emit_method, self._version.write_batch([event]), read, timeout_s)
 
     def emit(self, event: Outgoing) -> None:
         self._outbox.add(event)
@@ -112,12 +113,12 @@ class Remote:
 
     def _send(self, events: Sequence[Outgoing]) -> None:
         """Raises `Unavailable` if they should be sent again. A bad token may be mended, so that is retried too."""
-        request = self._dialect.write_batch(events)
+        request = self._version.write_batch(events)
         front_end = self._front_ends.pick()
         timeout_s = _EMIT_TIMEOUT_S + len(request) / _EMIT_BYTES_PER_S
         try:
-            reply = front_end.method(self._dialect.emit_method)(request, timeout_s, self._dialler.metadata)
-            rejections = self._dialect.read_rejections(reply)
+            reply = front_end.method(self._version.emit_method)(request, timeout_s, self._dialler.metadata)
+            rejections = self._version.read_rejections(reply)
         except grpc.RpcError as error:
             if error.code() not in _ABOUT_THE_EVENT:
                 front_end.is_suspect = True

@@ -1,31 +1,13 @@
-"""Whether a failed pair runs again, and when. Workers and in-process clients both decide it here."""
+"""When a failed pair runs again."""
 
 import math
 import random
-from enum import Enum, auto
 
-from tenterhook._model.payload import UnreadablePayload
-from tenterhook._registry.hook import Hook
 from tenterhook.errors import RetryAfter
 
 MAX_DELAY_S = 300.0
 _JITTER = 1.25
 _MAX_ASKED_S = 3600
-
-
-class Fate(Enum):
-    FINISHED = auto()
-    RETRIED = auto()
-    GIVEN_UP = auto()
-
-
-def fate_after(attempt: int, hook: Hook, error: BaseException | None) -> Fate:
-    """What becomes of a pair whose attempt failed. With no error, it timed out."""
-    if hook.shadow:
-        return Fate.FINISHED
-    if attempt < hook.attempts and not isinstance(error, UnreadablePayload):
-        return Fate.RETRIED
-    return Fate.GIVEN_UP
 
 
 def delay_asked(error: BaseException | None) -> int:

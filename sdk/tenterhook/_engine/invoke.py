@@ -5,55 +5,44 @@ import contextvars
 import inspect
 import threading
 from collections.abc import Awaitable, Callable
-from contextlib import suppress
+from contextlib import AbstractContextManager, suppress
+from dataclasses import dataclass, field
 from queue import SimpleQueue
 from time import monotonic
 from types import AsyncGeneratorType, CoroutineType, GeneratorType
 from typing import Any
 
-from tenterhook._engine.suspension import never_awaits
 from tenterhook._model import tracing
 from tenterhook._model.events import Event
+from tenterhook._model.functions import is_async
 from tenterhook._registry.hook import Hook
 from tenterhook.errors import PayloadError
 
 _UNRUN = (CoroutineType, GeneratorType, AsyncGeneratorType)
 
 
+@dataclass(slots=True, eq=False)
 class Run:
     """One call of a hook."""
 
-    __slots__ = (
-        "elapsed_s",
-        "error",
-        "event",
-        "finished",
-        "on_finish",
-        "started",
-        "task",
-        "timed_out",
-        "timeout_s",
-        "timer",
-        "value",
-    )
-
-    def __init__(self, event: Event, timeout_s: float) -> None:
-        self.event = event
-        self.timeout_s = timeout_s
-        self.started = monotonic()
-        self.elapsed_s = 0.0
-        self.finished = False
-        self.timed_out = False
-        """It was still going when its time was up. One that blocked the loop ends late instead."""
-        self.value: Any = None
-        self.error: BaseException | None = None
-        self.on_finish: Callable[[Run], None] | None = None
-        self.task: asyncio.Task[None] | None = None
-        self.timer: asyncio.TimerHandle | None = None
+    event: Event
+    timeout_s: float
+    on_finish: "Callable[[Run], object]"
+    context: contextvars.Context = field(default_factory=contextvars.copy_context)
+    started: float = 0.0
+    elapsed_s: float = 0.0
+    finished: bool = False
+    timed_out: bool = False
+    """It was still going when its time was up. One that blocked the loop ends late instead."""
+    value: Any = None
+    error: BaseException | None = None
+    is_awaited: bool = False
+    """Its task is inside the hook, where it can be cancelled."""
+    timer: asyncio.TimerHandle | None = None
 
 
 class Invoker:
-    """Runs one hook on the current event loop, or on threads of its own if it is a plain function.
+    """Runs one hook: in a task if it is `async def`, and otherwise on threads of its own.
 
     A run that outlives its time limit keeps its slot until it really ends, so a hook that hangs uses up
     only its own `slots`.
@@ -66,36 +55,34 @@ class Invoker:
         self.slots = slots
         self.busy = 0
         self._on_free = on_free
-        self._function = tracing.traced(hook, is_async=is_async(hook.function)) if tracing.is_on() else hook.function
+        self._function = _traced(hook) if tracing.is_on() else hook.function
         self._loop = asyncio.get_running_loop()
-        self._inline = never_awaits(self._function)
         self._threaded = not is_async(hook.function)
         self._waiting: dict[Run, None] = {}
-        self._tasks: set[asyncio.Task[None]] = set()
-        self._jobs: SimpleQueue[tuple[Run, contextvars.Context] | None] = SimpleQueue()
+        self._tasks: dict[Run, asyncio.Task[None]] = {}
+        self._untimed: list[Run] = []
+        self._jobs: SimpleQueue[Run | None] = SimpleQueue()
         self._threads = 0
         if self._threaded:
             for _ in range(min(ready_threads, slots)):
                 self._add_thread()
 
-    def start(self, event: Event, timeout_s: float) -> Run:
-        """The run may have finished by the time it is returned. If not, set its `on_finish`."""
-        run = Run(event, timeout_s)
-        if self._inline:
-            try:
-                contextvars.copy_context().run(self._function(event).send, None)
-            except StopIteration as returned:
-                run.value = returned.value
-                _fail_if_unrun(run)
-            except BaseException as error:
-                run.error = error
-            run.elapsed_s = monotonic() - run.started
-            run.finished = True
-        elif self.busy < self.slots:
+    def start(self, event: Event, timeout_s: float, on_finish: Callable[[Run], object]) -> Run:
+        run = Run(event, timeout_s, on_finish)
+        if self.busy < self.slots:
             self._launch(run)
         else:
-            self._arm(run)
+            self._set_timer(run)
             self._waiting[run] = None
+        return run
+
+    async def call(self, event: Event, timeout_s: float) -> Run:
+        finished = self._loop.create_future()
+        run = self.start(event, timeout_s, lambda _: None if finished.done() else finished.set_result(None))
+        try:
+            await finished
+        finally:
+            self.abandon(run)
         return run
 
     def abandon(self, run: Run) -> None:
@@ -104,11 +91,12 @@ class Invoker:
         self._waiting.pop(run, None)
         if run.timer:
             run.timer.cancel()
-        if run.task:
-            run.task.cancel()
+        if run.is_awaited:  # Not before, since a task that is cancelled before it starts would not free its slot.
+            run.is_awaited = False
+            self._tasks[run].cancel()
 
     def close(self) -> None:
-        for task in self._tasks:
+        for task in self._tasks.values():
             task.cancel()
         for _ in range(self._threads):
             self._jobs.put(None)
@@ -118,26 +106,29 @@ class Invoker:
         if self._threaded:
             if self.busy > self._threads:
                 self._add_thread()
-                run.started = monotonic()
-            self._arm(run)
-            self._jobs.put((run, contextvars.copy_context()))
+            self._set_timer(run)
+            self._jobs.put(run)
         else:
-            self._spawn(run, None)
+            self._tasks[run] = self._loop.create_task(self._await(run, None), context=run.context)
 
-    def _arm(self, run: Run) -> None:
-        if run.timer is None:
-            run.started = monotonic()
-            run.timer = self._loop.call_later(run.timeout_s, self._time_out, run)
+    def _set_timer(self, run: Run) -> None:
+        if not (run.timer or run.finished):
+            _start_clock(run)
+            run.timer = self._loop.call_later(run.event._ends - monotonic(), self._time_out, run)
 
-    def _spawn(self, run: Run, awaitable: Awaitable[Any] | None) -> None:
-        self._tasks.add(task := self._loop.create_task(self._await(run, awaitable)))
-        task.add_done_callback(self._tasks.discard)
+    def _set_timers(self) -> None:
+        """A turn of the loop late, since most runs have ended by then, and a timer costs more than they do."""
+        runs, self._untimed = self._untimed, []
+        for run in runs:
+            self._set_timer(run)
 
     async def _await(self, run: Run, awaitable: Awaitable[Any] | None) -> None:
-        # Known only from here on, since a task that is cancelled before it starts would not free its slot.
-        run.task = asyncio.current_task()
         if not run.finished:
-            self._arm(run)
+            if not self._untimed:
+                self._loop.call_soon(self._set_timers)
+            self._untimed.append(run)
+            _start_clock(run)
+            run.is_awaited = True
             try:
                 run.value = await (awaitable or self._function(run.event))
             except GeneratorExit:
@@ -145,7 +136,8 @@ class Invoker:
             except BaseException as error:  # Even SystemExit and CancelledError are just the hook's failure.
                 run.error = error
             run.elapsed_s = monotonic() - run.started
-        run.task = None
+            run.is_awaited = False
+        del self._tasks[run]
         self._ended(run)
 
     def _add_thread(self) -> None:
@@ -155,21 +147,20 @@ class Invoker:
             self._threads += 1
 
     def _serve(self) -> None:
-        while job := self._jobs.get():
-            run, context = job
+        while run := self._jobs.get():
             try:
-                run.value = None if run.finished else context.run(self._function, run.event)
+                run.value = None if run.finished else run.context.run(self._function, run.event)
             except BaseException as error:
                 run.error = error
             run.elapsed_s = monotonic() - run.started
             with suppress(RuntimeError):  # The loop has closed.
                 self._loop.call_soon_threadsafe(self._returned, run)
-            del job, run, context  # An idle thread should not keep a payload alive.
+            del run  # An idle thread should not keep a payload alive.
 
     def _returned(self, run: Run) -> None:
         if inspect.isawaitable(run.value):  # An async function behind a plain decorator has not run yet.
             awaitable, run.value, run.elapsed_s = run.value, None, 0.0
-            self._spawn(run, awaitable)
+            self._tasks[run] = self._loop.create_task(self._await(run, awaitable), context=run.context)
         else:
             self._ended(run)
 
@@ -179,17 +170,15 @@ class Invoker:
         self.abandon(run)
         run.timed_out = True
         run.elapsed_s = monotonic() - run.started
-        if run.on_finish:
-            run.on_finish(run)
+        run.on_finish(run)
 
     def _ended(self, run: Run) -> None:
         self.busy -= 1
         if not run.finished:
             _fail_if_unrun(run)
             self.abandon(run)
-            if run.on_finish:
-                run.on_finish(run)
-        run.on_finish = run.timer = None
+            run.on_finish(run)
+        run.timer = None
         if self._waiting:
             following = next(iter(self._waiting))
             del self._waiting[following]
@@ -198,8 +187,10 @@ class Invoker:
             self._on_free()
 
 
-def is_async(function: Callable[..., Any]) -> bool:
-    return inspect.iscoroutinefunction(function) or inspect.iscoroutinefunction(type(function).__call__)
+def _start_clock(run: Run) -> None:
+    if not run.started:
+        run.started = monotonic()
+        run.event._ends = run.started + run.timeout_s
 
 
 def _fail_if_unrun(run: Run) -> None:
@@ -211,3 +202,24 @@ def _fail_if_unrun(run: Run) -> None:
         run.error = PayloadError(
             f"the hook returned a {type(value).__name__} that never ran: await it, or loop over it"
         )
+
+
+def _traced(hook: Hook) -> Callable[[Any], Any]:
+    """The hook's function inside a span, so that any spans of its own are children of that."""
+    # Now, rather than out of the first call's budget.
+    import opentelemetry.trace.propagation.tracecontext  # noqa: F401
+
+    def span_of(event: Event) -> AbstractContextManager[None]:
+        # An async hook runs in whatever context its turn came in, so only its event can say whose child it is.
+        kind, parent = ("INTERNAL", None) if hook.point.blocking else ("CONSUMER", event._trace or {})
+        return tracing.span(f"hook {hook.name}", kind, event._header, parent, hook=hook.name, attempt=event.attempt)
+
+    async def awaited(event: Event) -> Any:
+        with span_of(event):
+            return await hook.function(event)
+
+    def plain(event: Event) -> Any:
+        with span_of(event):
+            return hook.function(event)
+
+    return awaited if is_async(hook.function) else plain

@@ -22,6 +22,10 @@ class Rewrite(NamedTuple):
     changes: Mapping[str, Any]
     encoded: bytes
 
+    @classmethod
+    def of(cls, payload: Payload) -> "Rewrite":
+        return cls(payload, payload, {}, b"")
+
     def merged(self, point: Point, returned: Any, encode: Encode) -> "Rewrite":
         """With one more hook's output. It is encoded at once, so that a bad value fails that very hook."""
         changes = dict(self.changes)
@@ -31,7 +35,7 @@ class Rewrite(NamedTuple):
             else:
                 changes[name] = value
         if not changes:
-            return Rewrite(self.original, self.original, {}, b"")
+            return Rewrite.of(self.original)
         return Rewrite(self.original, self.original.changed(changes), changes, encode(changes))
 
 

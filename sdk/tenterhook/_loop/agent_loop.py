@@ -29,7 +29,8 @@ from tenterhook._model.names import normal_id
 from tenterhook._operations.call import Coordinates, Operation
 from tenterhook._operations.payloads import Message, TurnData
 from tenterhook._operations.runner import Runner
-from tenterhook._registry.hooks import Hooks
+from tenterhook._registry.hook_set import HookSet
+from tenterhook._registry.hooks import Hooks, hook_set_of
 from tenterhook.errors import ConfigError, Denied, PayloadError
 
 
@@ -70,8 +71,9 @@ class AgentLoop:
         self._compaction, self._max_steps = compaction, max_steps
 
         # A client's own hooks may have operation guards, which only a loop can enforce.
-        sets = [each for each in dict.fromkeys([hooks, client._hooks if client else None]) if each is not None]
-        runner = Runner([hook for each in sets for hook in each._of_operations()], None)
+        own = hook_set_of(hooks) if hooks else None
+        sets = [each for each in dict.fromkeys([own, client._hook_set if client else None]) if each]
+        runner = Runner([hook for each in sets for hook in each.operation_hooks], None)
         org_id, agent_id = _ids(sets, client, org_id, agent_id)
 
         file = None if journal is None else Journal(journal)
@@ -196,12 +198,10 @@ def _check_kinds(**given: tuple[object, Any]) -> None:
             raise ConfigError(f"{name}= cannot be a {type(value).__name__}")
 
 
-def _ids(sets: list[Hooks], client: Client | AsyncClient | None, org_id: object, agent_id: object) -> tuple[str, str]:
+def _ids(sets: list[HookSet], client: Client | AsyncClient | None, org_id: object, agent_id: object) -> tuple[str, str]:
     """With a made-up id, a hook that is narrowed to the real one would be passed by."""
-    is_remote = client is not None and client._hooks is None
+    is_remote = client is not None and client._hook_set is None
     for name, given, option in (("org_id", org_id, "orgs"), ("agent_id", agent_id, "agents")):
-        if given is None and (
-            is_remote or any(getattr(hook, option) for each in sets for hook in each._hooks.values())
-        ):
+        if given is None and (is_remote or any(getattr(hook, option) for each in sets for hook in each.hooks)):
             raise ConfigError(f"give the loop {name}=, since hooks may be narrowed with {option}=")
     return str("default" if org_id is None else org_id), str("agent" if agent_id is None else agent_id)

@@ -8,7 +8,7 @@ from contextvars import copy_context
 from functools import partial
 from typing import Any
 
-from tenterhook._engine.invoke import is_async
+from tenterhook._model.functions import is_async
 
 
 async def call(function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:

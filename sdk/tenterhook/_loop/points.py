@@ -3,13 +3,15 @@
 import threading
 from collections.abc import Mapping
 from typing import Any
+from weakref import WeakKeyDictionary
 
 from tenterhook._client.clients import AsyncClient, AsyncSession, Client
 from tenterhook._client.waiting import run_async
 from tenterhook._model.points import POINTS
-from tenterhook._registry.hooks import Hooks
+from tenterhook._registry.hooks import Hooks, hook_set_of
 from tenterhook.errors import ConfigError, Denied, NeedsApproval
 
+_clients: WeakKeyDictionary[Hooks, AsyncClient] = WeakKeyDictionary()
 _making_a_client = threading.Lock()
 
 
@@ -20,14 +22,15 @@ class Points:
         clients = [] if client is None else [client]
         if client is not None and client._core.options.wire != "v1":
             raise ConfigError('AgentLoop needs a client with wire="v1": on v0alpha1 no hook could guard a tool call')
-        if hooks is not None and (hooks._hooks or hooks._lifespans) and (client is None or client._hooks is not hooks):
+        own = hooks and hook_set_of(hooks)
+        if hooks and own and (own.hooks or own.lifespans) and (client is None or client._hook_set is not own):
             clients.insert(0, _client_of(hooks))
         self._clients = clients
         self._sessions: dict[str, list[AsyncSession]] = {point: [] for point in POINTS}
         for each in clients:
             session = each.session(org_id=org_id, agent_id=agent_id, session_id=session_id)._as_async()
             for point, sessions in self._sessions.items():
-                if each._hooks is None or each._hooks._at(point):
+                if each._hook_set is None or each._hook_set.at(point):
                     sessions.append(session)
 
     def has(self, point: str) -> bool:
@@ -66,6 +69,6 @@ class Points:
 def _client_of(hooks: Hooks) -> AsyncClient:
     """One for all the loops on these hooks, so that lifespans open once and `concurrency=` means what it says."""
     with _making_a_client:
-        if hooks._loops_client is None:
-            hooks._loops_client = AsyncClient(hooks)
-        return hooks._loops_client
+        if hooks not in _clients:
+            _clients[hooks] = AsyncClient(hooks)
+        return _clients[hooks]

@@ -69,16 +69,17 @@ class Event:
     """One firing of a point, as one hook sees it."""
 
     __slots__ = ("_attempt", "_ends", "_header", "_payload", "_trace")
-    _trace: Mapping[str, str]
-    """Set only on an async event that is part of a trace."""
     _ends: float
-    """For a blocking hook: the `time.monotonic` after which its result is discarded."""
+    """The `time.monotonic` at which the hook runs out of time."""
     _fields: ClassVar[dict[str, Field[Any]]] = {}
 
     def __init_subclass__(cls) -> None:
         cls._fields = {each.name: each for each in vars(cls).values() if isinstance(each, Field)}
 
-    def __init__(self, header: Header, payload: Payload, attempt: int = 1) -> None:
+    def __init__(
+        self, header: Header, payload: Payload, attempt: int = 1, trace: Mapping[str, str] | None = None
+    ) -> None:
+        self._trace = trace
         self._header = header
         self._payload = payload
         self._attempt = attempt

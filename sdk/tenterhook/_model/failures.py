@@ -7,7 +7,7 @@ from time import monotonic
 
 from tenterhook._model.events import Header
 from tenterhook._model.frozen import ReadOnlyError
-from tenterhook.errors import CallError, Denied, NeedsApproval, PayloadError
+from tenterhook.errors import CallError, PayloadError
 
 log = logging.getLogger("tenterhook")
 exception_text = logging.getLogger("tenterhook.exception_text")
@@ -43,14 +43,6 @@ def ids_of(header: Header) -> dict[str, str]:
         "agent_id": header.agent_id,
         "session_id": header.session_id,
     }
-
-
-def denial_in(error: BaseException) -> Denied | None:
-    """A denial raised inside a TaskGroup arrives wrapped, and is no less a denial. An outright one wins."""
-    if isinstance(error, BaseExceptionGroup):
-        denials = filter(None, map(denial_in, error.exceptions))
-        return min(denials, key=lambda denial: isinstance(denial, NeedsApproval), default=None)
-    return error if isinstance(error, Denied) else None
 
 
 class FailureLog:

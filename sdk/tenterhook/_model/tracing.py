@@ -1,13 +1,11 @@
 """OpenTelemetry spans. It never imports OpenTelemetry first, so a process that does not use it pays nothing."""
 
 import sys
-from collections.abc import Callable, Iterator, Mapping
-from contextlib import AbstractContextManager, contextmanager, nullcontext
-from typing import Any
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager, nullcontext
 
-from tenterhook._model.events import Event, Header
+from tenterhook._model.events import Header
 from tenterhook._model.failures import ids_of
-from tenterhook._registry.hook import Hook
 from tenterhook.errors import Denied
 
 Carrier = Mapping[str, str]
@@ -54,24 +52,3 @@ def span(name: str, kind: str, header: Header, parent: Carrier | None, **attribu
             started.set_attribute("error.type", type(error).__name__)
             started.set_status(trace.StatusCode.ERROR)
             raise
-
-
-def traced(hook: Hook, *, is_async: bool) -> Callable[[Any], Any]:
-    """The hook's function inside a span, so that any spans of its own are children of that."""
-    # Now, rather than out of the first call's budget.
-    import opentelemetry.trace.propagation.tracecontext  # noqa: F401
-
-    def span_of(event: Event) -> AbstractContextManager[None]:
-        # An async hook runs in whatever context its turn came in, so only its event can say whose child it is.
-        kind, parent = ("INTERNAL", None) if hook.point.blocking else ("CONSUMER", getattr(event, "_trace", {}))
-        return span(f"hook {hook.name}", kind, event._header, parent, hook=hook.name, attempt=event.attempt)
-
-    async def awaited(event: Event) -> Any:
-        with span_of(event):
-            return await hook.function(event)
-
-    def plain(event: Event) -> Any:
-        with span_of(event):
-            return hook.function(event)
-
-    return awaited if is_async else plain

@@ -7,7 +7,7 @@ from collections.abc import Awaitable
 from contextvars import Context
 from typing import Any
 
-from tenterhook._model.failures import denial_in
+from tenterhook._model.denials import denial_in
 from tenterhook._operations.call import Call
 from tenterhook._operations.hook import OperationHook, is_one_line
 from tenterhook._operations.tasks import spawn
@@ -21,11 +21,6 @@ def ask(guard: OperationHook, call: Call, context: Context) -> Awaitable[None] |
     """Raises the refusal, or returns what to await if the guard has not answered yet."""
     try:
         answer = context.run(guard.function, call)
-        if guard.never_awaits:
-            try:
-                context.run(answer.send, None)
-            except StopIteration as returned:
-                answer = returned.value
     except KeyboardInterrupt:
         raise
     except BaseException as error:

@@ -6,10 +6,9 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
-from tenterhook._engine.suspension import never_awaits
 from tenterhook._model.failures import FailureLog
+from tenterhook._model.functions import check_takes_one
 from tenterhook._operations.call import GUARDABLE, Call, Operation
-from tenterhook._registry.hook import check_takes_one
 from tenterhook.errors import ConfigError
 
 MAX_REVISION_BYTES = 128
@@ -23,8 +22,6 @@ class OperationHook:
     name: str
     place: str
     """The file and line that registered it."""
-    never_awaits: bool
-    """It is `async def` with no `await`, so it needs no task."""
     failures: FailureLog
     is_plain_generator: bool
 
@@ -75,7 +72,6 @@ def build_operation_hook(operation: Operation, function: Callable[[Call], Any], 
         is_guard,
         name,
         place=_caller(),
-        never_awaits=never_awaits(function),
         failures=FailureLog(name),
         is_plain_generator=inspect.isgeneratorfunction(function),
     )

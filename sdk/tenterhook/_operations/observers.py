@@ -15,7 +15,7 @@ TWICE = "an observer yields once, and this one yielded again"
 
 
 class Awaiting:
-    """An observer that awaits. It lives in one task, so that an `async with` may span its yield."""
+    """An async observer. It lives in one task, so that an `async with` may span its yield."""
 
     def __init__(self, hook: OperationHook, call: Call, generator: AsyncGenerator[Any, Any], context: Context) -> None:
         loop = asyncio.get_running_loop()
@@ -55,18 +55,3 @@ class Awaiting:
             raise
         except BaseException as error:
             hook.report(call, error)
-
-
-class Inline:
-    """An async observer that never awaits, made to look like a plain one."""
-
-    def __init__(self, generator: AsyncGenerator[Any, Any]) -> None:
-        self._generator = generator
-
-    def send(self, result: Result | None) -> None:
-        try:
-            self._generator.asend(result).send(None)
-        except StopIteration:  # This is how it yields.
-            pass
-        except StopAsyncIteration:
-            raise StopIteration from None

@@ -10,7 +10,7 @@ from typing import Any, Self
 from tenterhook._operations.call import Call, Operation, Outcome, Result
 from tenterhook._operations.guards import ask
 from tenterhook._operations.hook import OperationHook
-from tenterhook._operations.observers import TWICE, Awaiting, Inline
+from tenterhook._operations.observers import TWICE, Awaiting
 from tenterhook.errors import CallError, Denied
 
 GRACE_S = 0.05
@@ -94,9 +94,8 @@ class _Hooked(Running):
                         continue
                     observer = context.run(hook.function, call)
                     if awaits := type(observer) is AsyncGeneratorType:
-                        awaits = not hook.never_awaits
-                        observer = Awaiting(hook, call, observer, context) if awaits else Inline(observer)
-                    if not awaits:
+                        observer = Awaiting(hook, call, observer, context)
+                    else:
                         context.run(observer.send, None)
                 except StopIteration:  # It has no interest in this call.
                     continue

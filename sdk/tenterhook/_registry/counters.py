@@ -3,6 +3,7 @@
 import hashlib
 import threading
 from collections import OrderedDict
+from collections.abc import Sequence
 from time import time
 
 from tenterhook._model.events import Event
@@ -17,7 +18,7 @@ Slot = tuple[int, bytes]
 """When a window ends, and a digest of the counter and the key."""
 
 
-class Tallies:
+class CounterStore:
     """The memory form. Hooks on any thread may use it."""
 
     def __init__(self) -> None:
@@ -25,6 +26,11 @@ class Tallies:
         self._windows: dict[int, OrderedDict[bytes, int]] = {}
         self._size = 0
         self._remembered: OrderedDict[bytes, None] = OrderedDict()
+
+    def serve(self, counters: Sequence["Counter"]) -> None:
+        """From now on they count here."""
+        for counter in counters:
+            counter._counter_store = self
 
     def total(self, slot: Slot) -> int:
         window = self._windows.get(slot[0])
@@ -62,12 +68,12 @@ class Tallies:
 class Counter:
     """Totals by key, which start again with each window. Behind the service, the whole fleet shares them."""
 
-    def __init__(self, name: str, window_s: int, tallies: Tallies) -> None:
-        self._name, self._window_s, self._tallies = name, window_s, tallies
+    def __init__(self, name: str, window_s: int) -> None:
+        self._name, self._window_s, self._counter_store = name, window_s, CounterStore()
 
     def total(self, key: str) -> int:
         """In the present window. It reads local memory, so it never waits."""
-        return self._tallies.total(self._slot(key, time()))
+        return self._counter_store.total(self._slot(key, time()))
 
     def add(self, event: Event, key: str, amount: int = 1) -> None:
         """Counts in the window of the event's time, and once however often the event is delivered. It never waits."""
@@ -76,11 +82,11 @@ class Counter:
         slot = self._slot(key, event._header.time)
         if amount and slot[0] > time():
             mark = _digest(self._name, key, event.point, event.org_id, event.session_id, event.id)
-            self._tallies.add(slot, amount, mark)
+            self._counter_store.add(slot, amount, mark)
 
     async def flush(self) -> None:
         """Waits until Redis has what was added. For async hooks, so that a count outlives its worker."""
-        await self._tallies.flush()
+        await self._counter_store.flush()
 
     def _slot(self, key: str, at: float) -> Slot:
         return (int(at) // self._window_s + 1) * self._window_s, _digest(self._name, self._window_s, key)

@@ -9,6 +9,7 @@ from dataclasses import dataclass
 from typing import Any, Literal, TypedDict
 
 from tenterhook._model.events import Header
+from tenterhook._model.functions import check_takes_one
 from tenterhook._model.names import normal_id, suggest
 from tenterhook._model.payload import Payload
 from tenterhook._model.points import Point
@@ -152,12 +153,3 @@ def normal_options(options: Mapping[str, Any]) -> dict[str, Any]:
     if "tools" in fields:
         fields["tools"] = tuple(fields["tools"])
     return fields
-
-
-def check_takes_one(function: Callable[[Any], Any], name: str, argument: str) -> None:
-    # A decorator may supply arguments of its own, so the outer signature is the one that counts.
-    signature = inspect.signature(function, follow_wrapped=False)
-    try:
-        signature.bind(None)
-    except TypeError:
-        raise ConfigError(f"hook {name!r} must take one argument, {argument}, not {signature}") from None

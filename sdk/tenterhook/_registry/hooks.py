@@ -1,7 +1,7 @@
-"""The set of hooks, and the decorators that fill it."""
+"""The decorators, which collect hooks until they are frozen into a `HookSet`."""
 
 from collections.abc import AsyncIterator, Awaitable, Callable, Iterator, Mapping
-from contextlib import AbstractAsyncContextManager
+from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeVar
 
@@ -11,33 +11,30 @@ from tenterhook._model.points import POINTS
 from tenterhook._operations.call import Call, Operation
 from tenterhook._operations.hook import OperationHook, build_operation_hook, check_operation, check_revision
 from tenterhook._operations.runner import Runner
-from tenterhook._registry.counters import MAX_WINDOW_S, Counter, Tallies
+from tenterhook._registry.counters import MAX_WINDOW_S, Counter
 from tenterhook._registry.decorator_types import AsyncDecorator, BlockingDecorator
 from tenterhook._registry.hook import Hook, build_hook, check_options
-from tenterhook._registry.lifespans import check_lifespan, opened
+from tenterhook._registry.hook_set import HookSet, add_counter, add_hook
+from tenterhook._registry.lifespans import Lifespan
 from tenterhook._registry.policy import COMMON, Policy, adopted, checked_settings
 from tenterhook.errors import ConfigError
 
-if TYPE_CHECKING:
-    from tenterhook._client.clients import AsyncClient
-
 Guard = TypeVar("Guard", bound=Callable[[Call], Awaitable[None] | None])
 Observer = TypeVar("Observer", bound=Callable[[Call], Iterator[None] | AsyncIterator[None]])
-Lifespan = TypeVar("Lifespan", bound=Callable[[], Any])
+Opener = TypeVar("Opener", bound=Callable[[], Any])
 
 
 class Hooks:
     """A set of hooks. Each point is a decorator, used bare or with options."""
 
     __slots__ = (
+        "__weakref__",
         "_counters",
+        "_frozen",
         "_hooks",
-        "_in_use",
         "_lifespans",
-        "_loops_client",
         "_operation_hooks",
         "_policy_revision",
-        "_tallies",
         *POINTS,
     )
 
@@ -55,31 +52,35 @@ class Hooks:
         check_revision(policy_revision)
         self._policy_revision = policy_revision
         self._operation_hooks: list[OperationHook] = []
-        self._loops_client: AsyncClient | None = None
         self._hooks: dict[str, Hook] = {}
-        self._lifespans: list[Callable[[], Any]] = []
+        self._lifespans: list[Lifespan] = []
         self._counters: dict[str, Counter] = {}
-        self._tallies = Tallies()
-        self._in_use = False
+        self._frozen: HookSet | None = None
         for point in POINTS:
             object.__setattr__(self, point, self._decorator(point))
 
-    def lifespan(self, function: Lifespan) -> Lifespan:
+    def lifespan(self, function: Opener) -> Opener:
         """Registers a generator that opens what hooks need, yields once, and closes it."""
         self._check_open()
-        check_lifespan(function)
-        self._lifespans.append(function)
+        self._lifespans.append(Lifespan(function))
         return function
 
     def use(self, policy: Policy, /, **settings: Any) -> None:
         """Adds a policy's hooks, as a `[[policy]]` table with these keys would."""
-        self._include(Hooks._of_policy(policy, settings, Path()))
+        added = policy_hooks(policy, settings, Path())
+        self._check_open()
+        for hook in added.hooks:
+            add_hook(self._hooks, hook)
+        for counter in added.counters:
+            add_counter(self._counters, counter)
+        self._lifespans += added.lifespans
 
     def counter(self, name: str, *, window: int) -> Counter:
         """Totals that start again every `window` seconds, counted from midnight UTC on 1 January 1970."""
         if type(window) is not int or not 0 < window <= MAX_WINDOW_S:
             raise ConfigError(f"window must be a whole number of seconds, from 1 to {MAX_WINDOW_S}")
-        self._add_counter(counter := Counter(name, window, self._tallies))
+        self._check_open()
+        add_counter(self._counters, counter := Counter(name, window))
         return counter
 
     def guard(self, operation: Operation) -> Callable[[Guard], Guard]:
@@ -92,7 +93,7 @@ class Hooks:
 
     def compile(self) -> Runner:
         """The guards and observers, for a loop of your own. From now on, no hook can be added."""
-        return Runner(self._of_operations(), self._policy_revision)
+        return Runner(hook_set_of(self).operation_hooks, self._policy_revision)
 
     if not TYPE_CHECKING:  # A type checker should find these mistakes by itself.
 
@@ -111,7 +112,8 @@ class Hooks:
             check_options(point, options)
 
             def register(function: Any) -> Any:
-                self._add(build_hook(point, function, options))
+                self._check_open()
+                add_hook(self._hooks, build_hook(point, function, options))
                 return function
 
             return register if function is None else register(function)
@@ -128,81 +130,34 @@ class Hooks:
 
         return register
 
-    def _of_operations(self) -> list[OperationHook]:
-        self._in_use = True
-        return self._operation_hooks
-
-    def _add(self, hook: Hook) -> None:
-        self._check_open()
-        if first := self._hooks.get(hook.name):
-            raise ConfigError(
-                f"duplicate hook name {hook.name!r}: a hook on {first.point.name} has it already; "
-                "rename one, or give it name="
-            )
-        self._hooks[hook.name] = hook
-
-    def _add_counter(self, counter: Counter) -> None:
-        self._check_open()
-        if self._counters.setdefault(counter._name, counter) is not counter:
-            raise ConfigError(f"duplicate counter name {counter._name!r}: rename one, or give its policy a name")
-        counter._tallies = self._tallies
-
-    def _count_in(self, tallies: Tallies) -> None:
-        self._tallies = tallies
-        for counter in self._counters.values():
-            counter._tallies = tallies
-
-    @staticmethod
-    def _of_policy(policy: Policy, settings: Mapping[str, Any], directory: Path) -> "Hooks":
-        if not callable(policy):
-            raise ConfigError(f"a policy is a function, such as tenterhook.policies.redact, not {policy!r}")
-        common = {key: settings[key] for key in COMMON if key in settings}
-        name = common.pop("name", getattr(policy, "__name__", ""))
-        check_options(POINTS["pre_tool_call"], {"name": name})
-        hooks = Hooks()
-        policy(hooks, **checked_settings(policy, settings, directory))
-        if not hooks._hooks or hooks._operation_hooks:
-            raise ConfigError("a policy must register at least one hook, and only at points")
-        hooks._hooks = {each.name: each for each in (adopted(hook, name, common) for hook in hooks._hooks.values())}
-        for counter in hooks._counters.values():
-            counter._name = f"{name}.{counter._name}"
-        return hooks
-
-    def _include(self, other: "Hooks") -> None:
-        for hook in other._hooks.values():
-            self._add(hook)
-        for counter in other._counters.values():
-            self._add_counter(counter)
-        self._lifespans += other._lifespans
-
     def _check_open(self) -> None:
-        if self._in_use:
+        if self._frozen:
             raise ConfigError("these hooks are in use already, so this one would never run: add it earlier")
 
-    def _at(self, point: str) -> tuple[Hook, ...]:
-        """A point's hooks in the order in which they run. From now on, none can be added."""
-        self._in_use = True
-        at_point = (hook for hook in self._hooks.values() if hook.point.name == point and not hook.before_storage)
-        return tuple(sorted(at_point, key=lambda hook: (hook.check, hook.priority)))
 
-    def _before_storage(self) -> list[Hook]:
-        self._in_use = True
-        return [hook for hook in self._hooks.values() if hook.before_storage]
+def hook_set_of(hooks: Hooks) -> HookSet:
+    """Freezes them: from now on, none can be added."""
+    hooks._frozen = hooks._frozen or HookSet(
+        tuple(hooks._hooks.values()),
+        tuple(hooks._operation_hooks),
+        tuple(hooks._lifespans),
+        tuple(hooks._counters.values()),
+        hooks._policy_revision,
+    )
+    return hooks._frozen
 
-    def _of_kind(self, *, blocking: bool) -> list[Hook]:
-        return [hook for name, point in POINTS.items() if point.blocking is blocking for hook in self._at(name)]
 
-    def _without_async(self) -> "Hooks":
-        blocking = Hooks()
-        blocking._hooks = {hook.name: hook for hook in self._of_kind(blocking=True)}
-        blocking._lifespans = self._lifespans
-        return blocking
-
-    def _enforcing(self, org_id: str, agent_id: str) -> list[str]:
-        """The points at which a hook may deny or rewrite for this org and agent."""
-        caller = events.Header("", 0.0, "", org_id, agent_id, "")
-        hooks = (hook for hook in self._of_kind(blocking=True) if not hook.shadow and hook.covers(caller))
-        return list(dict.fromkeys(hook.point.name for hook in hooks))
-
-    def _opened(self) -> AbstractAsyncContextManager[None]:
-        return opened(self._lifespans)
+def policy_hooks(policy: Policy, settings: Mapping[str, Any], directory: Path) -> HookSet:
+    """What a policy registers, under its name and within its scope. Paths are taken from `directory`."""
+    if not callable(policy):
+        raise ConfigError(f"a policy is a function, such as tenterhook.policies.redact, not {policy!r}")
+    common = {key: settings[key] for key in COMMON if key in settings}
+    name = common.pop("name", getattr(policy, "__name__", ""))
+    check_options(POINTS["pre_tool_call"], {"name": name})
+    policy(hooks := Hooks(), **checked_settings(policy, settings, directory))
+    made = hook_set_of(hooks)
+    if not made.hooks or made.operation_hooks:
+        raise ConfigError("a policy must register at least one hook, and only at points")
+    for counter in made.counters:
+        counter._name = f"{name}.{counter._name}"
+    return replace(made, hooks=tuple(adopted(hook, name, common) for hook in made.hooks))

@@ -1,38 +1,32 @@
-"""Opening and closing what hooks need, such as a pool or a file."""
+"""What hooks need open, such as a pool or a file."""
 
 import inspect
-from collections.abc import AsyncIterator, Callable, Iterable, Iterator
+from collections.abc import AsyncIterator, Callable, Iterator
 from contextlib import AbstractAsyncContextManager, AsyncExitStack, asynccontextmanager, contextmanager
 from typing import Any
 
 from tenterhook.errors import ConfigError
 
 
-def check_lifespan(function: Callable[[], Any]) -> None:
-    inner = inspect.unwrap(function)
-    if not (inspect.isgeneratorfunction(inner) or inspect.isasyncgenfunction(inner)):
-        raise ConfigError("a lifespan must yield once, between opening and closing")
-    try:
-        inspect.signature(function).bind()
-    except TypeError:
-        raise ConfigError("a lifespan takes no arguments") from None
+class Lifespan:
+    def __init__(self, function: Callable[[], Any]) -> None:
+        inner = inspect.unwrap(function)
+        if not (inspect.isgeneratorfunction(inner) or inspect.isasyncgenfunction(inner)):
+            raise ConfigError("a lifespan must yield once, between opening and closing")
+        try:
+            inspect.signature(function).bind()
+        except TypeError:
+            raise ConfigError("a lifespan takes no arguments") from None
+        self._function = function
 
-
-@asynccontextmanager
-async def opened(lifespans: Iterable[Callable[[], Any]]) -> AsyncIterator[None]:
-    """Enters them in order, and leaves them in reverse."""
-    stack = AsyncExitStack()
-    try:
-        for lifespan in lifespans:
-            manager = _context_manager(lifespan())
-            if isinstance(manager, AbstractAsyncContextManager):
-                await stack.enter_async_context(manager)
-            else:
-                stack.enter_context(manager)
-        yield
-    finally:
-        # Our exceptions are not thrown in, so code after a bare `yield` always runs.
-        await stack.aclose()
+    async def open(self) -> AsyncExitStack:
+        """Closing the stack throws nothing in, so code after a bare `yield` always runs."""
+        stack, manager = AsyncExitStack(), _context_manager(self._function())
+        if isinstance(manager, AbstractAsyncContextManager):
+            await stack.enter_async_context(manager)
+        else:
+            stack.enter_context(manager)
+        return stack
 
 
 def _context_manager(returned: Any) -> Any:

@@ -1,5 +1,6 @@
 """What travels between callers and a front end."""
 
+from importlib.resources import files
 from time import monotonic
 
 from tenterhook.errors import PayloadError
@@ -8,7 +9,12 @@ MAX_MESSAGE_BYTES = 16 * 1024 * 1024
 _MAX_PAYLOAD_BYTES = MAX_MESSAGE_BYTES - 2048  # The rest is for the ids, or for a denial.
 
 
-def fitting(payload: bytes) -> bytes:
+def service_descriptors() -> bytes:
+    """Of both versions, as a `FileDescriptorSet`."""
+    return (files(__name__) / "generated" / "services.binpb").read_bytes()
+
+
+def within_limit(payload: bytes) -> bytes:
     if len(payload) > _MAX_PAYLOAD_BYTES:
         raise PayloadError("the payload is larger than the limit of 16 MiB")
     return payload

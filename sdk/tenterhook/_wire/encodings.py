@@ -1,9 +1,10 @@
 """From a payload's bytes to a `Payload`. These names are stored with queued events."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
+from typing import Any
 
 from tenterhook._model.payload import Payload, Source, UnreadablePayload
-from tenterhook._wire import json_reader, msgpack_reader, structs
+from tenterhook._wire import documents, json_reader, msgpack_reader, structs, within_limit
 
 STRUCT = "struct"
 MSGPACK = "msgpack"
@@ -19,6 +20,11 @@ _DECODERS: dict[str, Callable[[bytes, bool], Source]] = {
 def payload_from(encoding: str, data: bytes, *, read_only: bool) -> Payload:
     """Nothing is decoded until a field is read."""
     return Payload(_DECODERS.get(encoding, _unknown), data, read_only, read_only=read_only)
+
+
+def write_fields(fields: Mapping[str, Any], encoding: str = MSGPACK) -> bytes:
+    """As msgpack or JSON, and within the limit of size."""
+    return within_limit(documents.write_json(fields) if encoding == JSON else documents.write_msgpack(fields))
 
 
 def _unknown(data: bytes, read_only: bool) -> Source:

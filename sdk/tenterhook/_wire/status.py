@@ -1,22 +1,20 @@
 """Refusals as gRPC statuses."""
 
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from google.protobuf.any_pb2 import Any as AnyMessage
 from google.protobuf.message import DecodeError
 from google.rpc import error_details_pb2, status_pb2  # type: ignore[import-untyped]
 from grpc import StatusCode
 
-from tenterhook._registry.hook import Hook
-from tenterhook.errors import Denied, HookFailed, NeedsApproval
+from tenterhook._model.denials import clip, for_caller
+from tenterhook.errors import Denied, HookFailed
 
 DOMAIN = "tenterhook"
 DETAILS_KEY = "grpc-status-details-bin"
 
 # Trailers past about 8 KB turn into RESOURCE_EXHAUSTED at random. The message is percent-encoded, at up
 # to three times its size, and repeated in the details, so it gets less of the reason than ErrorInfo does.
-_CODE_BYTES = 64
-_REASON_BYTES = 1024
 _REASON_BYTES_IN_MESSAGE = 512
 
 
@@ -26,54 +24,14 @@ class Status(NamedTuple):
     trailers: tuple[tuple[str, bytes], ...] = ()
 
 
-class Refused(Exception):
-    """Ends a call with a status that is safe to show to the caller."""
-
-    def __init__(self, code: StatusCode, message: str) -> None:
-        super().__init__(message)
-        self.status = Status(code, message)
-
-
-def clip(text: object, limit_bytes: int) -> str:
-    """Valid UTF-8 of at most this size, whatever it is given."""
-    data = str(text)[: limit_bytes + 1].encode(errors="replace")
-    if len(data) <= limit_bytes:
-        return data.decode()
-    return data[: limit_bytes - 3].decode(errors="ignore") + "..."
-
-
 def status_of(refusal: Denied | HookFailed, hook: str) -> Status:
     if isinstance(refusal, HookFailed):
         code = StatusCode.DEADLINE_EXCEEDED if refusal.cause == "timeout" else StatusCode.FAILED_PRECONDITION
         return _with_info(code, str(refusal), "HOOK_FAILED", kind="failure", hook=hook, cause=refusal.cause)
-    denial = as_told(refusal, hook)
+    denial = for_caller(refusal, hook)
     message = f"denied by hook {hook!r}: {Denied(denial.code, clip(denial.reason, _REASON_BYTES_IN_MESSAGE))}"
     about = {"kind": "denial", "hook": hook, "code": denial.code, "reason": denial.reason}
     return _with_info(StatusCode.FAILED_PRECONDITION, message, denial.code, **about)
-
-
-def as_told(denial: Denied, hook: str) -> Denied:
-    """What a caller learns of a denial: text of a bounded size, and nothing else of the hook's exception."""
-    kind = NeedsApproval if isinstance(denial, NeedsApproval) else Denied
-    # A subclass with an __init__ of its own may have set neither.
-    told = kind(
-        clip(getattr(denial, "code", "denied"), _CODE_BYTES), clip(getattr(denial, "reason", ""), _REASON_BYTES)
-    )
-    told.hook = hook
-    return told
-
-
-def denial_payload(point: str, hook: Hook, denial: Denied, revision: str) -> dict[str, Any]:
-    """The payload of an `on_denial` event."""
-    told = as_told(denial, hook.name)
-    return {
-        "Point": point,
-        "Hook": hook.name,
-        "Code": told.code,
-        "Reason": told.reason,
-        "Shadow": hook.shadow,
-        "Revision": revision,
-    }
 
 
 def refusal_in(details: bytes) -> Denied | HookFailed | None:
@@ -88,7 +46,7 @@ def refusal_in(details: bytes) -> Denied | HookFailed | None:
         return None
     about = info.metadata
     if about["kind"] == "denial":
-        return as_told(Denied(about["code"], about["reason"]), about["hook"])
+        return for_caller(Denied(about["code"], about["reason"]), about["hook"])
     return HookFailed(about["hook"], about["cause"])
 
 

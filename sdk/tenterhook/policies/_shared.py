@@ -26,6 +26,12 @@ def library(module: str) -> Any:
         raise ConfigError(f"this policy needs {module}: install tenterhook-sdk with its [policies] extra") from None
 
 
+def import_libraries() -> None:
+    for module in ("re2", "urllib3", "cel_expr_python.ext.ext_strings"):
+        library(module)
+    library("cel_expr_python.cel").NewEnv().compile("true")
+
+
 def matcher(patterns: Sequence[str], flags: int = 0) -> Callable[[str], object]:
     if isinstance(patterns, str):
         raise ConfigError(f"give a list of patterns, not {patterns!r}")

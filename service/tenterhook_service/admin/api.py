@@ -7,12 +7,12 @@ from typing import Any
 
 from aiohttp import web
 
-from tenterhook._model.names import normal_id
+from tenterhook.host import normal_id
 from tenterhook_service.admin.access import HEADERS, Access
 from tenterhook_workers.fleet import overview
 from tenterhook_workers.fleet.findings import findings
+from tenterhook_workers.queue.connection import Connection, RedisUnavailable
 from tenterhook_workers.queue.dead import LETTER_ID, DeadLetters, Filter, content_of
-from tenterhook_workers.queue.store import RedisUnavailable, Store
 
 _STATIC = Path(__file__).with_name("static")
 # Decoding and printing a larger one would hold up the guards that share this process.
@@ -21,21 +21,21 @@ _MAX_PAYLOAD_BYTES = 256 * 1024
 View = Callable[[web.Request], Awaitable[Any]]
 
 
-def routes(store: Store, access: Access, *, show_payloads: bool) -> list[web.RouteDef]:
-    letters = DeadLetters(store)
+def routes(connection: Connection, access: Access, *, show_payloads: bool) -> list[web.RouteDef]:
+    letters = DeadLetters(connection)
 
     async def fleet(request: web.Request) -> Any:
-        found = await overview.overview(store, int(_number(request, "minutes", 5, 1, 60)))
+        found = await overview.overview(connection, int(_number(request, "minutes", 5, 1, 60)))
         return {**found, "findings": findings(found)}
 
     async def timeline(request: web.Request) -> Any:
-        return await overview.timeline(store, _number(request, "since", 0, 0, 1e11))
+        return await overview.timeline(connection, _number(request, "since", 0, 0, 1e11))
 
     async def hook(request: web.Request) -> Any:
-        return await overview.hook_history(store, _required(request, "name"))
+        return await overview.hook_history(connection, _required(request, "name"))
 
     async def org(request: web.Request) -> Any:
-        return await overview.org_history(store, normal_id(_required(request, "id")))
+        return await overview.org_history(connection, normal_id(_required(request, "id")))
 
     async def dead(request: web.Request) -> Any:
         org_id = request.query.get("org")
@@ -59,7 +59,7 @@ def routes(store: Store, access: Access, *, show_payloads: bool) -> list[web.Rou
             raise web.HTTPNotFound(text="there is no such dead letter")
         return {"queued": moved}
 
-    def guarded(view: View) -> Callable[[web.Request], Awaitable[web.StreamResponse]]:
+    def authorized(view: View) -> Callable[[web.Request], Awaitable[web.StreamResponse]]:
         async def handle(request: web.Request) -> web.StreamResponse:
             try:
                 access.check(request)
@@ -88,7 +88,10 @@ def routes(store: Store, access: Access, *, show_payloads: bool) -> list[web.Rou
         "/api/dead": dead,
         one: letter,
     }
-    return [*(web.get(path, guarded(view)) for path, view in views.items()), web.post(f"{one}/retry", guarded(retry))]
+    return [
+        *(web.get(path, authorized(view)) for path, view in views.items()),
+        web.post(f"{one}/retry", authorized(retry)),
+    ]
 
 
 def _file(path: Path) -> View:

@@ -11,13 +11,13 @@ from prometheus_client.registry import Collector
 
 from tenterhook_service.config.address import Address
 from tenterhook_workers.fleet.metrics import FleetGauges
-from tenterhook_workers.queue import snapshot as fleet
-from tenterhook_workers.queue.store import RedisUnavailable, Store
+from tenterhook_workers.queue.connection import Connection, RedisUnavailable
+from tenterhook_workers.queue.snapshot import snapshot
 
 _SNAPSHOT_TIMEOUT_S = 0.5
 
 
-class Subject(Protocol):
+class StatusSource(Protocol):
     """What is reported on: this process, or its children."""
 
     async def metrics(self) -> Collector: ...
@@ -37,16 +37,16 @@ class ThisProcess:
 
 @asynccontextmanager
 async def serving_http(
-    address: Address, subject: Subject, store: Store, routes: Sequence[web.RouteDef] = ()
+    address: Address, source: StatusSource, connection: Connection, routes: Sequence[web.RouteDef] = ()
 ) -> AsyncIterator[Address]:
     async def with_the_fleets_gauges() -> bytes:
         try:
-            snapshot = await fleet.snapshot(store, _SNAPSHOT_TIMEOUT_S)
+            fleet = await snapshot(connection, _SNAPSHOT_TIMEOUT_S)
         except RedisUnavailable:
-            snapshot = None
-        return generate_latest(await subject.metrics()) + generate_latest(FleetGauges(snapshot))
+            fleet = None
+        return generate_latest(await source.metrics()) + generate_latest(FleetGauges(fleet))
 
-    async with _runner(with_the_fleets_gauges, subject, routes) as runner:
+    async with _runner(with_the_fleets_gauges, source, routes) as runner:
         try:
             await web.TCPSite(runner, address.host, address.port).start()
         except OSError as error:
@@ -55,18 +55,18 @@ async def serving_http(
 
 
 @asynccontextmanager
-async def reporting_to_parent(socket: Path, subject: Subject) -> AsyncIterator[None]:
+async def reporting_to_parent(socket: Path, source: StatusSource) -> AsyncIterator[None]:
     async def own_metrics() -> bytes:
-        return generate_latest(await subject.metrics())
+        return generate_latest(await source.metrics())
 
-    async with _runner(own_metrics, subject, ()) as runner:
+    async with _runner(own_metrics, source, ()) as runner:
         await web.UnixSite(runner, socket).start()
         yield
 
 
 @asynccontextmanager
 async def _runner(
-    exposition: Callable[[], Awaitable[bytes]], subject: Subject, routes: Sequence[web.RouteDef]
+    exposition: Callable[[], Awaitable[bytes]], source: StatusSource, routes: Sequence[web.RouteDef]
 ) -> AsyncIterator[web.AppRunner]:
     async def metrics(_: web.Request) -> web.Response:
         return web.Response(body=await exposition(), headers={"Content-Type": CONTENT_TYPE_PLAIN_0_0_4})
@@ -75,9 +75,7 @@ async def _runner(
         return web.Response(text="ok\n")
 
     async def readyz(_: web.Request) -> web.Response:
-        return (
-            web.Response(text="ready\n") if await subject.is_ready() else web.Response(text="not ready\n", status=503)
-        )
+        return web.Response(text="ready\n") if await source.is_ready() else web.Response(text="not ready\n", status=503)
 
     app = web.Application()
     app.add_routes([web.get("/metrics", metrics), web.get("/healthz", healthz), web.get("/readyz", readyz), *routes])

@@ -6,7 +6,7 @@ from typing import Any
 
 import click
 
-from tenterhook.errors import TenterhookError
+from tenterhook import TenterhookError
 
 _COMMANDS = ("demo", "init", "serve", "worker", "check", "fire", "replay", "status", "dead")
 

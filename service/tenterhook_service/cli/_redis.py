@@ -7,18 +7,18 @@ from typing import TypeVar
 from tenterhook_service.config.settings import Settings
 from tenterhook_service.process import private_redis
 from tenterhook_workers.queue import preflight
-from tenterhook_workers.queue.store import Store
+from tenterhook_workers.queue.connection import Connection
 
 T = TypeVar("T")
 
 
-def with_store(settings: Settings, action: Callable[[Store], Awaitable[T]]) -> T:
+def with_connection(settings: Settings, action: Callable[[Connection], Awaitable[T]]) -> T:
     async def connected() -> T:
-        store = Store(private_redis.url_for(settings), settings.keys)
+        connection = Connection(private_redis.url_for(settings), settings.keys)
         try:
-            await preflight.refuse_unusable(store)
-            return await action(store)
+            await preflight.refuse_unusable(connection)
+            return await action(connection)
         finally:
-            await store.close()
+            await connection.close()
 
     return asyncio.run(connected())

@@ -2,12 +2,11 @@
 
 import functools
 from dataclasses import dataclass
-from typing import Any, Unpack
+from typing import Any
 
 import click
 
-from tenterhook import Client
-from tenterhook._client.options import ClientOptions
+from tenterhook.host import ClientOptions, HostClient
 from tenterhook_service.cli._options import Command
 from tenterhook_service.config.settings import FILE
 
@@ -22,8 +21,8 @@ class Target:
     agent_id: str
     options: ClientOptions
 
-    def client(self, **more: Unpack[ClientOptions]) -> Client:
-        return Client(self.addresses, **self.options | more)
+    def client(self) -> HostClient:
+        return HostClient(self.addresses, **self.options)
 
 
 # The certificate's variables differ from the server's, which may be set in the same shell.

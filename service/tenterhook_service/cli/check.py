@@ -1,14 +1,12 @@
 import click
 
-from tenterhook._engine.invoke import is_async
-from tenterhook._model.points import POINTS
-from tenterhook._registry.hook import Hook
+from tenterhook.host import POINTS, Hook, is_async
 from tenterhook_service.cli._options import with_settings
 from tenterhook_service.cli._output import print_table
 from tenterhook_service.config.policy_set import load_policy_set
 from tenterhook_service.config.settings import SETTINGS, Settings
-from tenterhook_service.frontend import access as auth
-from tenterhook_workers.queue.store import Store
+from tenterhook_service.process.front_end import load_security
+from tenterhook_workers.queue.connection import Connection
 
 
 @click.command(short_help="Load the hooks and settings, and list what would run.")
@@ -19,14 +17,14 @@ def check(settings: Settings) -> None:
     It takes the flags of `serve`, and exits with 1 on a mistake that would stop `serve`.
     """
     policy_set = load_policy_set(settings)
-    hooks = policy_set.hooks
+    hooks = policy_set.hook_set
     settings.check_together()
-    auth.load(settings)
+    load_security(settings)
     keys = settings.keys
-    where = repr(Store(settings.redis, keys)) if settings.redis else "a private Redis"
+    where = repr(Connection(settings.redis, keys)) if settings.redis else "a private Redis"
 
     at = {
-        name: [*(hook for hook in hooks._before_storage() if hook.point is point), *hooks._at(name)]
+        name: [*(hook for hook in hooks.before_storage if hook.point is point), *hooks.at(name)]
         for name, point in POINTS.items()
     }
     for name, point in POINTS.items():
@@ -37,7 +35,7 @@ def check(settings: Settings) -> None:
     if empty := [name for name in POINTS if not at[name]]:
         click.echo(f"No hooks at: {', '.join(empty)}")
     on_v1: dict[str, dict[str, None]] = {}
-    for hook in hooks._hooks.values():
+    for hook in hooks.hooks:
         if hook.point.wires == ("v1",) and not hook.before_storage:
             on_v1.setdefault(hook.policy or hook.name, {})[hook.point.name] = None
     if on_v1:

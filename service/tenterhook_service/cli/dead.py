@@ -6,13 +6,13 @@ from typing import Any
 
 import click
 
-from tenterhook._model.names import normal_id
+from tenterhook.host import normal_id
 from tenterhook_service.cli._options import Command, with_settings
 from tenterhook_service.cli._output import print_json, print_table
-from tenterhook_service.cli._redis import with_store
+from tenterhook_service.cli._redis import with_connection
 from tenterhook_service.config.settings import OF_REDIS, Settings
+from tenterhook_workers.queue.connection import Connection
 from tenterhook_workers.queue.dead import LETTER_ID, DeadLetters, Filter, content_of
-from tenterhook_workers.queue.store import Store
 
 _SECONDS = {"s": 1, "m": 60, "h": 3600, "d": 86400}
 _IDS_AT_ONCE = 100
@@ -64,10 +64,10 @@ def dead() -> None:
 def list_letters(settings: Settings, wanted: Filter, as_json: bool) -> None:
     """List dead letters, oldest first, without their payloads."""
 
-    async def read(store: Store) -> list[dict[str, Any]]:
-        return [_dated(letter) async for page in DeadLetters(store).pages(wanted) for letter in page]
+    async def read(connection: Connection) -> list[dict[str, Any]]:
+        return [_dated(letter) async for page in DeadLetters(connection).pages(wanted) for letter in page]
 
-    letters = with_store(settings, read)
+    letters = with_connection(settings, read)
     columns = ("id", "died", "hook", "org_id", "attempts", "error_type", "raised_at")
     if as_json:
         print_json(letters)
@@ -82,7 +82,7 @@ def list_letters(settings: Settings, wanted: Filter, as_json: bool) -> None:
 @click.argument("letter_id", type=_letter_id, metavar="ID")
 def show(settings: Settings, letter_id: str) -> None:
     """Print one dead letter as JSON, with its payload."""
-    found = with_store(settings, lambda store: DeadLetters(store).get(letter_id))
+    found = with_connection(settings, lambda connection: DeadLetters(connection).get(letter_id))
     if found is None:
         raise click.ClickException(f"there is no dead letter {letter_id}")
     letter, data = found
@@ -99,12 +99,12 @@ def retry(settings: Settings, ids: tuple[str, ...], everything: bool, wanted: Fi
     """
     _check_choice(ids, everything, wanted)
 
-    async def move(store: Store) -> tuple[int, int]:
-        letters = DeadLetters(store)
+    async def move(connection: Connection) -> tuple[int, int]:
+        letters = DeadLetters(connection)
         counts = [await letters.retry(page) async for page in _pages(letters, ids, wanted)]
         return sum(moved for moved, _ in counts), sum(refused for _, refused in counts)
 
-    moved, refused = with_store(settings, move)
+    moved, refused = with_connection(settings, move)
     click.echo(f"Queued {moved:,} again.")
     if refused:
         raise click.ClickException(f"{refused:,} did not fit the queue's bound and are kept: retry when it has drained")
@@ -118,11 +118,11 @@ def purge(settings: Settings, ids: tuple[str, ...], everything: bool, wanted: Fi
     """Delete dead letters for good."""
     _check_choice(ids, everything, wanted)
 
-    async def delete(store: Store) -> int:
-        letters = DeadLetters(store)
+    async def delete(connection: Connection) -> int:
+        letters = DeadLetters(connection)
         return sum([await letters.purge(page) async for page in _pages(letters, ids, wanted)])
 
-    purged = with_store(settings, delete)
+    purged = with_connection(settings, delete)
     click.echo(f"Purged {purged:,}.")
     _check_found(ids, purged)
 

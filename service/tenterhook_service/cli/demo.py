@@ -96,7 +96,7 @@ async def _flood(fleet: DemoFleet, client: Client, session: Session) -> None:
     for number in range(_FLOOD):
         session.emit("post_tool_call", {"ToolName": "ping", "Arguments": {"number": number}})
     client.flush()
-    queue = await snapshot(fleet.store)
+    queue = await snapshot(fleet.connection)
     _say("sent", f"{_FLOOD} events with the worker stopped and --max-queued {_BOUND}; none was refused")
     _say("queued", str(queue.events))
     _say("dropped", f"{sum(queue.dropped.values())}, counted in tenterhook_events_dropped_total", "yellow")
@@ -106,7 +106,7 @@ async def _flood(fleet: DemoFleet, client: Client, session: Session) -> None:
 
 async def _audit_records(fleet: DemoFleet) -> list[dict[str, Any]]:
     async def is_drained() -> bool:
-        return not (await snapshot(fleet.store)).events
+        return not (await snapshot(fleet.connection)).events
 
     await until(is_drained, "the queue to drain")
     return [json.loads(line) for line in (fleet.directory / "audit.jsonl").read_text().splitlines()]

@@ -3,9 +3,8 @@ from typing import Any, BinaryIO
 
 import click
 
-from tenterhook._model.points import POINTS
-from tenterhook._wire import MAX_MESSAGE_BYTES
-from tenterhook.errors import Denied, HookFailed, NeedsApproval, TenterhookError
+from tenterhook import Denied, HookFailed, NeedsApproval, TenterhookError
+from tenterhook.host import MAX_MESSAGE_BYTES, POINTS
 from tenterhook_service.cli._output import plain, print_json
 from tenterhook_service.cli._target import Target, with_target
 
@@ -35,7 +34,7 @@ def fire(point: str, file: BinaryIO | None, session_id: str | None, target: Targ
             if POINTS[point].blocking:
                 print_json(session.fire(point, payload))
             else:
-                click.echo(f"accepted as event {session._emit_now(point, payload)}")
+                click.echo(f"accepted as event {client.emit_now(session, point, payload)}")
         except Denied as denial:
             what = "approval is asked for" if isinstance(denial, NeedsApproval) else "denied"
             click.echo(plain(f"{what} by hook {denial.hook}: {denial}"), err=True)

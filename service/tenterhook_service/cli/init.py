@@ -3,7 +3,7 @@ from pathlib import Path
 
 import click
 
-from tenterhook.errors import ConfigError
+from tenterhook import ConfigError
 from tenterhook_service.config.settings import DIRECTORY
 
 

@@ -4,17 +4,15 @@ import click
 from rich.console import Console
 from rich.progress import Progress
 
-from tenterhook import Client
-from tenterhook._client.options import Options
-from tenterhook._model.points import POINTS
-from tenterhook.errors import ConfigError, Unavailable
+from tenterhook import ConfigError, Unavailable
+from tenterhook.host import POINTS, HostClient
 from tenterhook_service.cli._options import with_settings
 from tenterhook_service.cli._output import plain, print_json, print_table
 from tenterhook_service.cli._target import Target, with_target
 from tenterhook_service.config.policy_set import load_policy_set
 from tenterhook_service.config.settings import FILE, Settings
 from tenterhook_service.replay.conversations import read_conversations
-from tenterhook_service.replay.dry_run import DryClient, HookReport
+from tenterhook_service.replay.dry_run import HookReport, blocking_part
 from tenterhook_service.replay.report import Report
 
 
@@ -63,7 +61,7 @@ def replay(settings: Settings, file: Path, as_json: bool, dry_run: bool, target:
                 if point not in points:
                     continue
                 try:
-                    report.fire(session, point, payload, conversation.line)
+                    report.fire(client, session, point, payload, conversation.line)
                 except Unavailable as error:
                     raise click.ClickException(
                         plain(f"stopped after {report.calls} of {total} events: {error}")
@@ -84,16 +82,16 @@ def replay(settings: Settings, file: Path, as_json: bool, dry_run: bool, target:
         raise SystemExit(1)
 
 
-def _dry_client(settings: Settings, target: Target) -> tuple[Client, HookReport]:
+def _dry_client(settings: Settings, target: Target) -> tuple[HostClient, HookReport]:
     policy_set = load_policy_set(settings)
     by_hook = HookReport(policy_set)
-    options = Options.checked({"budget_ms": settings.budget_ms, "timeout": target.options["timeout"]})
-    return DryClient(policy_set, by_hook, options), by_hook
+    hook_set, timeout = blocking_part(policy_set), target.options["timeout"]
+    return HostClient(hook_set, by_hook, budget_ms=settings.budget_ms, timeout=timeout), by_hook
 
 
-def _check_reachable(client: Client, target: Target) -> None:
+def _check_reachable(client: HostClient, target: Target) -> None:
     """A wrong address should show at once, not after a whole --timeout."""
     try:
-        client._reach(min(1.0, target.options["timeout"]))
+        client.reach(min(1.0, target.options["timeout"]))
     except Unavailable as error:
         raise click.ClickException(plain(f"no front end is reachable: {error}")) from None

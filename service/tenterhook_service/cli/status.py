@@ -9,11 +9,11 @@ import click
 
 from tenterhook_service.cli._options import with_settings
 from tenterhook_service.cli._output import plain, print_json, print_table, size
-from tenterhook_service.cli._redis import with_store
+from tenterhook_service.cli._redis import with_connection
 from tenterhook_service.config.settings import OF_REDIS, Settings
 from tenterhook_workers.fleet.findings import findings
 from tenterhook_workers.fleet.overview import Json, overview
-from tenterhook_workers.queue.store import RedisUnavailable, Store
+from tenterhook_workers.queue.connection import Connection, RedisUnavailable
 
 _WATCH_EVERY_S = 2
 _ROWS = 5
@@ -30,15 +30,15 @@ _COLOURS = {"critical": "red", "warning": "yellow"}
 def status(settings: Settings, as_json: bool, watch: bool, minutes: int) -> None:
     """Show what the dashboard shows: the queue, the hooks, the orgs and the processes of the whole fleet."""
 
-    async def read(store: Store) -> Json:
-        fleet = await overview(store, minutes)
+    async def read(connection: Connection) -> Json:
+        fleet = await overview(connection, minutes)
         fleet["findings"] = findings(fleet)
         return {**fleet.pop("queue"), **fleet}
 
-    async def keep_reading(store: Store) -> None:
+    async def keep_reading(connection: Connection) -> None:
         while True:
             try:
-                fleet = await read(store)
+                fleet = await read(connection)
             except RedisUnavailable as error:
                 fleet = {"error": str(error)}
             if as_json:
@@ -50,9 +50,9 @@ def status(settings: Settings, as_json: bool, watch: bool, minutes: int) -> None
 
     if watch:
         with suppress(KeyboardInterrupt):
-            with_store(settings, keep_reading)
+            with_connection(settings, keep_reading)
     else:
-        (print_json if as_json else _print)(with_store(settings, read))
+        (print_json if as_json else _print)(with_connection(settings, read))
 
 
 def _print(fleet: Json) -> None:

@@ -8,7 +8,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import NamedTuple, Self
 
-from tenterhook.errors import ConfigError
+from tenterhook import ConfigError
 
 
 class Address(NamedTuple):

@@ -10,8 +10,8 @@ import traceback
 from pathlib import Path
 from types import ModuleType
 
-from tenterhook import Hooks
-from tenterhook.errors import ConfigError
+from tenterhook import ConfigError, Hooks
+from tenterhook.host import HookSet, hook_set_of
 
 _LIBRARY_PATHS = tuple({sysconfig.get_path(name) for name in ("stdlib", "purelib", "platlib")})
 _OUR_PACKAGES = ("tenterhook", "tenterhook_workers", "tenterhook_service")
@@ -22,7 +22,7 @@ def names_a_file(spec: str) -> bool:
     return target.lower().endswith(".py") or "/" in target
 
 
-def load_hooks(spec: str) -> tuple[Hooks, str]:
+def load_hooks(spec: str) -> tuple[HookSet, str]:
     """With the source of their module, if it has any."""
     target, name = _split(spec)
     is_file = names_a_file(spec)
@@ -33,19 +33,19 @@ def load_hooks(spec: str) -> tuple[Hooks, str]:
     except (Exception, SystemExit) as error:
         if isinstance(error, ModuleNotFoundError) and f"{target}.".startswith(f"{error.name}."):
             raise ConfigError(f"{target}: no such module; for a file, give its name with .py") from None
-        raise mistake(error, target) from None
+        raise as_config_error(error, target) from None
 
     found = getattr(module, name, None)
     if isinstance(found, Hooks):
-        _refuse_operation_guards(found)
-        return found, _source_of(module)
+        _refuse_operation_guards(hook_set := hook_set_of(found))
+        return hook_set, _source_of(module)
     others = [each for each, value in vars(module).items() if isinstance(value, Hooks)]
     advice = f"use --hooks {target}:{others[0]}" if others else f"write `{name} = Hooks()` in it"
     problem = f"has no {name!r}" if found is None else f"has {name!r} as a {type(found).__name__}, not a Hooks"
     raise ConfigError(f"{module.__file__ or target}: it {problem}; {advice}")
 
 
-def mistake(error: BaseException, fallback_place: str) -> ConfigError:
+def as_config_error(error: BaseException, fallback_place: str) -> ConfigError:
     """Placed at the deepest line of the user's own code."""
     if isinstance(error, SyntaxError) and error.filename and Path(error.filename).exists():
         return ConfigError(f"{error.filename}:{error.lineno}: {type(error).__name__}: {error.msg}")
@@ -70,8 +70,8 @@ def _source_of(module: ModuleType) -> str:
         return ""
 
 
-def _refuse_operation_guards(hooks: Hooks) -> None:
-    for hook in hooks._operation_hooks:
+def _refuse_operation_guards(hook_set: HookSet) -> None:
+    for hook in hook_set.operation_hooks:
         if hook.is_guard:
             raise ConfigError(
                 f"{hook.place}: {hook.name!r} guards Operation.{hook.operation.name}, which happens inside an agent, "

@@ -6,11 +6,9 @@ from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from importlib.metadata import entry_points
 
-from tenterhook import Hooks, policies
-from tenterhook._model.names import suggest
-from tenterhook._registry.policy import Policy
-from tenterhook.errors import ConfigError
-from tenterhook_service.config.loader import load_hooks, mistake
+from tenterhook import ConfigError, policies
+from tenterhook.host import HookSet, Policy, policy_hooks, suggest
+from tenterhook_service.config.loader import as_config_error, load_hooks
 from tenterhook_service.config.settings import Settings
 from tenterhook_service.config.toml_file import PolicyTable, read_policies
 
@@ -19,34 +17,29 @@ ENTRY_POINTS = "tenterhook.policies"
 
 @dataclass(frozen=True)
 class PolicySet:
-    own: Hooks
+    own: HookSet
     """Those of the hooks file, which is loaded once."""
     own_source: str
-    hooks: Hooks
-    """All of them, with the lifespans of the hooks file alone."""
-    parts: tuple[Hooks, ...] = ()
-    """One for each policy, with its lifespans."""
+    hook_set: HookSet
+    """All of them."""
+    parts: tuple[HookSet, ...] = ()
+    """One for each policy."""
 
     @property
     def revision(self) -> str:
-        return self.hooks._policy_revision or ""
+        return self.hook_set.revision or ""
 
-    def with_policies(self, built: list[tuple[PolicyTable, Hooks]]) -> "PolicySet":
-        hooks = Hooks()
-        hooks._count_in(self.own._tallies)
-        hooks._include(self.own)
-        self.own._in_use = True
-        for table, part in built:
-            try:
-                hooks._include(part)
-            except ConfigError as error:
-                raise ConfigError(f"{table.place()}: {error}") from None
-        hooks._lifespans = self.own._lifespans
+    def with_policies(self, built: list[tuple[PolicyTable, HookSet]]) -> "PolicySet":
         # Neither comments, line ends nor where the files lie count, so every host arrives at the same one.
         content = json.dumps([self.own_source, [table.keys for table, _ in built]], sort_keys=True, default=str)
         digest = hashlib.sha256(content.encode()).hexdigest()[:12]
-        hooks._policy_revision = "+".join(filter(None, [self.own._policy_revision, digest]))
-        return replace(self, hooks=hooks, parts=tuple(part for _, part in built))
+        hook_set = replace(self.own, revision="+".join(filter(None, [self.own.revision, digest])))
+        for table, part in built:
+            try:
+                hook_set = hook_set.joined(part)
+            except ConfigError as error:
+                raise ConfigError(f"{table.place()}: {error}") from None
+        return replace(self, hook_set=hook_set, parts=tuple(part for _, part in built))
 
 
 def load_policy_set(settings: Settings) -> PolicySet:
@@ -56,7 +49,7 @@ def load_policy_set(settings: Settings) -> PolicySet:
             "say where the hooks are, with --hooks FILE_OR_MODULE[:NAME], or give a --config with a [[policy]]; "
             "`tenterhook init` writes both"
         )
-    own, source = load_hooks(settings.hooks) if settings.hooks else (Hooks(), "")
+    own, source = load_hooks(settings.hooks) if settings.hooks else (HookSet(), "")
     return PolicySet(own, source, own).with_policies(list(build_each(tables, [find_policy(each) for each in tables])))
 
 
@@ -78,11 +71,11 @@ def find_policy(table: PolicyTable) -> Policy:
     try:
         plug_in: Policy = found[0].load()
     except (Exception, SystemExit) as error:
-        raise ConfigError(f"{table.place('use')}: {use}: {mistake(error, found[0].value)}") from None
+        raise ConfigError(f"{table.place('use')}: {use}: {as_config_error(error, found[0].value)}") from None
     return plug_in
 
 
-def build_each(tables: list[PolicyTable], found: list[Policy]) -> Iterator[tuple[PolicyTable, Hooks]]:
+def build_each(tables: list[PolicyTable], found: list[Policy]) -> Iterator[tuple[PolicyTable, HookSet]]:
     """One at a time, so that a reload can serve calls in between. No name depends on a table's position."""
     names = [table.keys.get("name", table.keys["use"]) for table in tables]
     for table, policy, name in zip(tables, found, names, strict=True):
@@ -93,7 +86,7 @@ def build_each(tables: list[PolicyTable], found: list[Policy]) -> Iterator[tuple
             name += "-" + hashlib.sha256(json.dumps(table.keys, sort_keys=True, default=str).encode()).hexdigest()[:6]
         part = _build(table, policy, name)
         # That name changes with any edit, which would orphan stored retries and counts.
-        if is_shared and (part._counters or part._of_kind(blocking=False)):
+        if is_shared and (part.counters or part.queued):
             raise ConfigError(
                 f'{table.place()}: there are several {table.keys["use"]} policies, so give this one a name = "..."; '
                 "it is stored with retries and counts"
@@ -101,12 +94,12 @@ def build_each(tables: list[PolicyTable], found: list[Policy]) -> Iterator[tuple
         yield table, part
 
 
-def _build(table: PolicyTable, policy: Policy, name: str) -> Hooks:
+def _build(table: PolicyTable, policy: Policy, name: str) -> HookSet:
     settings = {key: value for key, value in table.keys.items() if key != "use"} | {"name": name}
     try:
-        return Hooks._of_policy(policy, settings, table.file.path.parent)
+        return policy_hooks(policy, settings, table.file.path.parent)
     except ConfigError as error:
         place, cause = table.place_of_message(str(error)), error
     except (Exception, SystemExit) as error:
-        place, cause = table.place(), mistake(error, "its code")
+        place, cause = table.place(), as_config_error(error, "its code")
     raise ConfigError(f"{place}: {table.keys['use']} policy: {cause}")

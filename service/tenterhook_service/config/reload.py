@@ -4,23 +4,17 @@ import asyncio
 import gc
 import logging
 from collections.abc import AsyncIterator, Coroutine
-from contextlib import AsyncExitStack, asynccontextmanager, suppress
+from contextlib import asynccontextmanager, suppress
 from typing import Any, Protocol
 
 from prometheus_client import CollectorRegistry, Counter, Gauge
 
-from tenterhook import Hooks
-from tenterhook._model.failures import describe
-from tenterhook._registry.hook import Hook
-from tenterhook.errors import ConfigError
-from tenterhook.policies._shared import library
-from tenterhook_service.config.lifespans import close_lifespans, open_lifespans
+from tenterhook import ConfigError
+from tenterhook.host import HookSet, describe, import_libraries
+from tenterhook_service.config.loader import as_config_error
 from tenterhook_service.config.policy_set import PolicySet, build_each, find_policy
 from tenterhook_service.config.text_files import TextFile, read_text
 from tenterhook_service.config.toml_file import read_policies, read_settings, settings_as_written
-from tenterhook_service.process.sighup import on_hang_up
-from tenterhook_workers.fleet.counters import SharedTallies
-from tenterhook_workers.queue.store import Store
 
 log = logging.getLogger("tenterhook")
 
@@ -31,60 +25,41 @@ _SETTLE_S = 0.2
 _BETWEEN_POLICIES_S = 0.002
 # A replaced policy stays open for calls under way, and for pairs from front ends that get the file later.
 _LINGER_S = 300.0
-_CATCH_UP_S = 1.0
 
 
 class Host(Protocol):
     """What runs the hooks: a front end or a worker."""
 
-    def adopt(self, hooks: Hooks) -> None: ...
-    def retire(self, hooks: list[Hook]) -> None: ...
+    async def adopt(self, hook_set: HookSet) -> None: ...
+    async def retire(self, old: HookSet) -> None: ...
+    async def close(self) -> None: ...
 
 
 class Reloader:
-    def __init__(self, first: PolicySet, file: TextFile | None, store: Store, registry: CollectorRegistry) -> None:
+    def __init__(self, first: PolicySet, file: TextFile | None, registry: CollectorRegistry) -> None:
+        self.reload_requested = asyncio.Event()
+        """Set it to have the file read again, even if it has not changed."""
         self._in_force, self._started_with = first, file
-        self._tallies = SharedTallies(store)
-        for hooks in (first.own, first.hooks):
-            hooks._count_in(self._tallies)
         self._revision = Gauge("tenterhook_policy_revision_info", "The one in force.", ["revision"], registry=registry)
         self._failures = Counter("tenterhook_reload_failures", "Reloads that were refused.", registry=registry)
-        self._open: list[AsyncExitStack] = []
         self._tasks: set[asyncio.Task[None]] = set()
-        self._hung_up = asyncio.Event()
-        on_hang_up(self._hung_up.set)
-        self._show()
 
     @asynccontextmanager
     async def running(self, host: Host) -> AsyncIterator[None]:
-        """Inside it, the lifespans are open, counters are shared and the file is followed."""
-        file = self._started_with
-        if file and file.path.is_file():
-            _import_libraries()
-        await self._catch_up()
-        own = await open_lifespans([self._in_force.own])
+        """Inside it, the host has the hooks and the file is followed."""
+        await self._put_in_force(self._in_force, host)
+        if (file := self._started_with) and file.path.is_file():
+            import_libraries()  # Now, since a reload that first needs one would stall calls for the import.
+            self._spawn(self._follow(file, host))
         # All that exists by now lives on, and a collection that walked it would take a whole budget.
         gc.collect()
         gc.freeze()
-        async with AsyncExitStack() as stack:
-            stack.push_async_callback(close_lifespans, own)
-            stack.push_async_callback(self._stop)
-            self._open.append(await open_lifespans(self._in_force.parts))
-            self._spawn(self._tallies.keep_in_step())
-            if file and file.path.is_file():
-                self._spawn(self._follow(file, host))
+        try:
             yield
-
-    async def _stop(self) -> None:
-        for task in self._tasks:
-            task.cancel()
-        while self._open:
-            await close_lifespans(self._open.pop())
-        await self._catch_up()
-
-    async def _catch_up(self) -> None:
-        with suppress(TimeoutError):
-            await asyncio.wait_for(self._tallies.catch_up(), _CATCH_UP_S)
+        finally:
+            for task in self._tasks:
+                task.cancel()
+            await host.close()
 
     async def _follow(self, file: TextFile, host: Host) -> None:
         def read() -> tuple[str, str]:
@@ -96,14 +71,14 @@ class Reloader:
         seen = file.text, ""
         while True:
             with suppress(TimeoutError):
-                await asyncio.wait_for(self._hung_up.wait(), _POLL_S)
+                await asyncio.wait_for(self.reload_requested.wait(), _POLL_S)
             reading = await asyncio.to_thread(read)
-            if reading == seen and not self._hung_up.is_set():
+            if reading == seen and not self.reload_requested.is_set():
                 continue
             await asyncio.sleep(_SETTLE_S)
             if reading != await asyncio.to_thread(read):
                 continue
-            self._hung_up.clear()
+            self.reload_requested.clear()
             text, trouble = seen = reading
             try:
                 if trouble or not text.strip():
@@ -126,33 +101,25 @@ class Reloader:
         for each in build_each(tables, found):
             built.append(each)
             await asyncio.sleep(_BETWEEN_POLICIES_S)
-        new = self._in_force.with_policies(built)
-        self._open.append(await open_lifespans(new.parts))
-        old, self._in_force = self._in_force, new
-        host.adopt(new.hooks)
-        self._show()
-        self._spawn(self._retire(old, self._open[-2], host))
-        log.info("reloaded %s: revision %s is in force", file.path, new.revision)
+        old = self._in_force
+        await self._put_in_force(old.with_policies(built), host)
+        self._spawn(_retire_later(old, host))
+        log.info("reloaded %s: revision %s is in force", file.path, self._in_force.revision)
 
-    async def _retire(self, old: PolicySet, stack: AsyncExitStack, host: Host) -> None:
-        hooks = [hook for part in old.parts for hook in part._hooks.values()]
-        await asyncio.sleep(max([_LINGER_S, *(hook.timeout or 0 for hook in hooks)]))
-        host.retire(hooks)
-        self._open.remove(stack)
-        await close_lifespans(stack)
-
-    def _show(self) -> None:
-        self._tallies.is_used = bool(self._in_force.hooks._counters)
+    async def _put_in_force(self, new: PolicySet, host: Host) -> None:
+        try:
+            await host.adopt(new.hook_set)
+        except Exception as error:
+            raise as_config_error(error, "a lifespan") from None
+        self._in_force = new
         self._revision.clear()
-        self._revision.labels(self._in_force.revision).set(1)
+        self._revision.labels(new.revision).set(1)
 
     def _spawn(self, job: Coroutine[Any, Any, None]) -> None:
         self._tasks.add(task := asyncio.create_task(job))
         task.add_done_callback(self._tasks.discard)
 
 
-def _import_libraries() -> None:
-    """Now, since a reload that adds the first policy to need one would stall calls for the import."""
-    for module in ("re2", "urllib3", "cel_expr_python.cel", "cel_expr_python.ext.ext_strings"):
-        library(module)
-    library("cel_expr_python.cel").NewEnv().compile("true")
+async def _retire_later(old: PolicySet, host: Host) -> None:
+    await asyncio.sleep(max([_LINGER_S, *(hook.timeout or 0 for part in old.parts for hook in part.hooks)]))
+    await host.retire(old.hook_set)

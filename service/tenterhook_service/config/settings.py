@@ -6,11 +6,11 @@ from typing import Any
 
 import click
 
-from tenterhook._engine.chain import BUDGET_S
-from tenterhook.errors import ConfigError
+from tenterhook import ConfigError
+from tenterhook.host import BUDGET_S
 from tenterhook_service.config.address import Address
 from tenterhook_service.config.text_files import TextFile
-from tenterhook_workers.queue.consumer import Terms
+from tenterhook_workers.queue.consumer import WorkerLimits
 from tenterhook_workers.queue.keys import DEFAULT_NAMESPACE, Keys
 from tenterhook_workers.queue.producer import Bound
 
@@ -22,7 +22,7 @@ _ADDRESS = click.types.convert_type(Address.parse)
 # Lua counts in doubles.
 _POSITIVE = click.IntRange(1, 2**53)
 _NATURAL = click.IntRange(0, 2**53)
-_BOUND, _TERMS = Bound(), Terms()
+_BOUND, _LIMITS = Bound(), WorkerLimits()
 
 
 def _setting(default: Any, kind: "click.ParamType[Any]", metavar: str, meaning: str) -> Any:
@@ -65,10 +65,10 @@ class Settings:
     max_in_flight_bytes: int = _setting(128 * 2**20, _POSITIVE, "N", "The size of those calls together.")
     max_wait_ms: int = _setting(1000, _POSITIVE, "N", "How long calls may wait for the CPU before they are shed.")
 
-    max_dead_letters: int = _setting(_TERMS.max_dead_letters, _POSITIVE, "N", "The bound on dead letters.")
-    max_dead_letter_bytes: int = _setting(_TERMS.max_dead_letter_bytes, _POSITIVE, "N", "The bound on their size.")
+    max_dead_letters: int = _setting(_LIMITS.max_dead_letters, _POSITIVE, "N", "The bound on dead letters.")
+    max_dead_letter_bytes: int = _setting(_LIMITS.max_dead_letter_bytes, _POSITIVE, "N", "The bound on their size.")
     lease_ms: int = _setting(
-        _TERMS.lease_ms, click.IntRange(200, 3_600_000), "N", "How long a silent worker keeps its batches."
+        _LIMITS.lease_ms, click.IntRange(200, 3_600_000), "N", "How long a silent worker keeps its batches."
     )
 
     tls_cert: Path | None = _setting(None, FILE, "FILE", "The server's certificate chain, as PEM.")
@@ -117,8 +117,8 @@ class Settings:
         return Bound(self.max_queued, self.max_queued_bytes, self.max_queued_per_org)
 
     @property
-    def terms(self) -> Terms:
-        return Terms(self.lease_ms, self.max_dead_letters, self.max_dead_letter_bytes)
+    def limits(self) -> WorkerLimits:
+        return WorkerLimits(self.lease_ms, self.max_dead_letters, self.max_dead_letter_bytes)
 
 
 SETTINGS: dict[str, Field[Any]] = {each.name: each for each in fields(Settings) if each.metadata}

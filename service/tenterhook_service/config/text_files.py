@@ -3,7 +3,7 @@
 from pathlib import Path
 from typing import NamedTuple
 
-from tenterhook.errors import ConfigError
+from tenterhook import ConfigError
 
 
 class TextFile(NamedTuple):

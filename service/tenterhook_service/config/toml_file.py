@@ -9,8 +9,8 @@ from typing import Any, NamedTuple
 
 import click
 
-from tenterhook._model.names import suggest
-from tenterhook.errors import ConfigError
+from tenterhook import ConfigError
+from tenterhook.host import suggest
 from tenterhook_service.config.loader import names_a_file
 from tenterhook_service.config.settings import SETTINGS
 from tenterhook_service.config.text_files import TextFile

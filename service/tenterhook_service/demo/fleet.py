@@ -9,11 +9,11 @@ from tempfile import TemporaryDirectory
 from time import monotonic
 from typing import TypeVar
 
-from tenterhook.errors import TenterhookError
+from tenterhook import TenterhookError
 from tenterhook_service.process import private_redis
 from tenterhook_service.process.children import TENTERHOOK, Child, environment
+from tenterhook_workers.queue.connection import Connection
 from tenterhook_workers.queue.keys import Keys
-from tenterhook_workers.queue.store import Store
 
 T = TypeVar("T")
 
@@ -23,8 +23,8 @@ _PATIENCE_S = 120
 class DemoFleet:
     def __init__(self, stack: AsyncExitStack, directory: Path, url: str) -> None:
         self.directory = directory
-        self.store = Store(url, Keys())
-        stack.push_async_callback(self.store.close)
+        self.connection = Connection(url, Keys())
+        stack.push_async_callback(self.connection.close)
         self._stack = stack
         self._settings = {"redis": url, "hooks": f"{__package__}.hooks"}
         self._logs: dict[Child, Path] = {}

@@ -2,32 +2,37 @@
 
 import asyncio
 from collections import deque
+from collections.abc import Awaitable, Callable
 from contextlib import suppress
 from itertools import islice
+from typing import Any
 
+from tenterhook.host import MSGPACK, Header, payload_from, tracing, write_fields
 from tenterhook_workers.fleet.metrics import QueueMetrics
+from tenterhook_workers.queue.connection import RedisUnavailable
 from tenterhook_workers.queue.envelope import Envelope
 from tenterhook_workers.queue.producer import Producer
-from tenterhook_workers.queue.store import RedisUnavailable
 
 MAX_WAITING = 10_000
 _AT_ONCE = 256
 _RETRY_S = 0.25
 
+Prepare = Callable[[Header, str, bytes], Awaitable[Envelope]]
+
 
 class Denials:
     """They wait in memory while Redis is away. Each is under 2 KB, so their number bounds their size."""
 
-    def __init__(self, producer: Producer, metrics: QueueMetrics) -> None:
-        self._producer, self._metrics = producer, metrics
-        self._waiting: deque[Envelope] = deque()
+    def __init__(self, prepare: Prepare, producer: Producer, metrics: QueueMetrics) -> None:
+        self._prepare, self._producer, self._metrics = prepare, producer, metrics
+        self._waiting: deque[tuple[Header, Header, dict[str, Any], dict[str, str] | None]] = deque()
         self._sender: asyncio.Task[None] | None = None
 
-    def add(self, envelope: Envelope) -> None:
+    def add(self, call: Header, header: Header, fields: dict[str, Any]) -> None:
         if len(self._waiting) >= MAX_WAITING:
-            self._metrics.count_put(envelope.point, envelope.org_id, "queue_full", 1)
+            self._metrics.count_put(header.point, header.org_id, "queue_full", 1)
             return
-        self._waiting.append(envelope)
+        self._waiting.append((call, header, fields, tracing.current()))
         if self._sender is None or self._sender.done():
             self._sender = asyncio.create_task(self._send_all())
 
@@ -39,11 +44,18 @@ class Denials:
         return len(self._waiting)
 
     async def _send_all(self) -> None:
-        while envelopes := list(islice(self._waiting, _AT_ONCE)):
-            try:
-                await self._producer.put(envelopes)
-            except RedisUnavailable:
-                await asyncio.sleep(_RETRY_S)
-            else:
-                for _ in envelopes:
-                    self._waiting.popleft()
+        while denials := list(islice(self._waiting, _AT_ONCE)):
+            envelopes = []
+            for call, header, fields, trace in denials:
+                envelope = await self._prepare(header, MSGPACK, write_fields(fields))
+                stored = payload_from(MSGPACK, envelope.payload, read_only=False).whole()
+                self._metrics.activity.deny(call, fields | {name: stored.get(name, "") for name in ("Code", "Reason")})
+                envelopes += [envelope._replace(trace=trace)] if envelope.hooks else []
+            while envelopes:
+                try:
+                    await self._producer.put(envelopes)
+                    break
+                except RedisUnavailable:
+                    await asyncio.sleep(_RETRY_S)
+            for _ in denials:
+                self._waiting.popleft()

@@ -1,117 +1,160 @@
 """What a front end does with an event, whichever wire it came by: run its hooks, or queue it."""
 
-import asyncio
-from concurrent.futures import ThreadPoolExecutor
-from functools import partial
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import AbstractContextManager, contextmanager
 from typing import Any
 
-from grpc import StatusCode
 from prometheus_client import CollectorRegistry, Gauge
 
-from tenterhook import Hooks
-from tenterhook._engine.before_storage import INLINE_BYTES, BeforeStorage
-from tenterhook._engine.chain import Chain, Verdict
-from tenterhook._engine.rewrite import Encode
-from tenterhook._model import tracing
-from tenterhook._model.events import Header
-from tenterhook._model.failures import log
-from tenterhook._model.names import event_ids
-from tenterhook._model.payload import Payload
-from tenterhook._model.points import POINTS
-from tenterhook._registry.hook import Hook
-from tenterhook._wire.documents import write_msgpack
-from tenterhook._wire.encodings import MSGPACK
-from tenterhook._wire.status import Refused, denial_payload
-from tenterhook.errors import Denied, HookFailed, PayloadError
+from tenterhook import HookFailed, PayloadError
+from tenterhook.host import MSGPACK, Encode, Engine, Header, HookSet, Verdict, log, payload_from, tracing, write_fields
 from tenterhook_service.config.settings import Settings
+from tenterhook_service.frontend.access import Tokens
+from tenterhook_service.frontend.admission import Admission
 from tenterhook_service.frontend.denials import Denials
+from tenterhook_service.frontend.errors import Invalid, NotStored, QueueUnavailable, Refused
+from tenterhook_service.frontend.incoming import Caller, Incoming, header_of, read_id
+from tenterhook_service.frontend.metrics import CallMetrics
+from tenterhook_service.frontend.slices import TimeSlicer
 from tenterhook_workers.fleet.breakers import SharedBreaker
+from tenterhook_workers.fleet.counters import SharedCounterStore
 from tenterhook_workers.fleet.metrics import HookMetrics, QueueMetrics
 from tenterhook_workers.fleet.publisher import Publisher, describe_hooks
+from tenterhook_workers.queue.connection import Connection, RedisUnavailable
 from tenterhook_workers.queue.envelope import Envelope
 from tenterhook_workers.queue.producer import Producer
-from tenterhook_workers.queue.store import Store
 
 _CLOSE_S = 1.0
+_MAX_TRACE_STATE = 512
 
 
 class FrontEnd:
-    def __init__(self, hooks: Hooks, store: Store, settings: Settings, registry: CollectorRegistry) -> None:
-        self.breaker = SharedBreaker(store)
-        queue_metrics = QueueMetrics(registry)
-        self.producer = Producer(store, settings.bound, queue_metrics, settings.min_replicas)
-        self._denials = Denials(self.producer, queue_metrics)
-        self.new_id = event_ids().__next__
-        self._activity = queue_metrics.activity
-        self._budget_s = settings.budget_ms / 1000
-        self._hook_metrics = hook_metrics = HookMetrics(registry, ())
-        self.publisher = Publisher(store, hook_metrics, self._describe, self._activity)
-        self._chain = Chain(
-            Hooks(), budget_s=self._budget_s, breaker=self.breaker, record=hook_metrics.record, on_denial=self._report
+    """Its methods raise only kinds of `Refused`. A denial is not one: it is in the verdict."""
+
+    def __init__(
+        self, connection: Connection, settings: Settings, tokens: Tokens | None, registry: CollectorRegistry
+    ) -> None:
+        queue_metrics, self._hook_metrics = QueueMetrics(registry), HookMetrics(registry)
+        self.breaker, self.counter_store, self.call_metrics = (
+            SharedBreaker(connection),
+            SharedCounterStore(connection),
+            CallMetrics(),
         )
+        self.producer = Producer(connection, settings.bound, queue_metrics.count_put, settings.min_replicas)
+        self.publisher = Publisher(connection, self._hook_metrics, self._describe, queue_metrics.activity)
+        self._tokens, self._activity, self._budget_s = tokens, queue_metrics.activity, settings.budget_ms / 1000
+        # Apart, so that async calls which wait for a frozen Redis never crowd out a guard.
+        self._admissions = {
+            blocking: Admission(settings.max_in_flight, settings.max_in_flight_bytes) for blocking in (True, False)
+        }
+        self._slices = TimeSlicer()
+        self._denials = Denials(self._prepare, self.producer, queue_metrics)
+        self._engine = Engine(
+            self._hook_metrics,
+            budget_s=self._budget_s,
+            breaker=self.breaker,
+            counter_store=self.counter_store,
+            on_denial=self._denials.add,
+        )
+        registry.register(self.call_metrics)
         breakers = Gauge("tenterhook_open_breakers", "Hooks disabled for a session.", registry=registry)
         breakers.set_function(self.breaker.count_open)
-        self._rewriters = ThreadPoolExecutor(2, "before storage")
-        self.adopt(hooks)
 
-    def adopt(self, hooks: Hooks) -> None:
-        """All at once: it never yields to a call."""
-        run_here = [*hooks._of_kind(blocking=True), *hooks._before_storage()]
-        self._hook_metrics.track(run_here)
-        self._chain.adopt(hooks)
-        self._before_storage = BeforeStorage(hooks, self._hook_metrics.record)
-        self.enforcing = hooks._enforcing
-        self._hooks_at = {point: hooks._at(point) for point in POINTS}
-        self._described = describe_hooks(run_here, self._budget_s)
-        self._revision = hooks._policy_revision or ""
+    async def adopt(self, hook_set: HookSet) -> None:
+        await self._engine.adopt(hook_set)
+        self._hook_metrics.track([*hook_set.blocking, *hook_set.before_storage])
 
-    def retire(self, hooks: list[Hook]) -> None:
-        self._chain.retire(hooks)
-
-    async def fire(self, header: Header, payload: Payload, encode: Encode, arrived: float, deadline: float) -> Verdict:
-        self._activity.count("calls", header.org_id)
-        return await self._chain.run(header, payload, encode, arrived, deadline)
-
-    async def envelope(self, header: Header, encoding: str, payload: bytes) -> Envelope:
-        """Raises `Refused` if it should be rewritten before storage and cannot be."""
-        if self._before_storage:
-            encoding, payload = await self._rewritten(header, encoding, payload)
-        return self._addressed(header, encoding, payload)
-
-    async def _rewritten(self, header: Header, encoding: str, payload: bytes) -> tuple[str, bytes]:
-        rewrite = partial(self._before_storage.apply, header, encoding, payload)
-        try:
-            if len(payload) > INLINE_BYTES:
-                return await asyncio.get_running_loop().run_in_executor(self._rewriters, rewrite)
-            return rewrite()
-        except HookFailed as failure:
-            raise Refused(StatusCode.FAILED_PRECONDITION, f"{failure}, so the event was not stored") from None
-        except PayloadError as error:
-            raise Refused(StatusCode.INVALID_ARGUMENT, str(error)) from None
-
-    def _addressed(self, header: Header, encoding: str, payload: bytes) -> Envelope:
-        hooks = self._hooks_at[header.point]
-        owed = [hook.name for hook in hooks if hook.covers(header)] if hooks else None
-        return Envelope(header.id, *header[2:], owed, tracing.current(), encoding, payload)
+    async def retire(self, old: HookSet) -> None:
+        await self._engine.retire(old)
 
     async def close(self) -> None:
-        self._chain.close()
-        self._rewriters.shutdown(wait=False, cancel_futures=True)
         if lost := await self._denials.close(_CLOSE_S):
             log.warning("%d on_denial event(s) are lost: Redis did not take them before this front end stopped", lost)
+        await self._engine.close()
+
+    @contextmanager
+    def admitted(self, headers: Mapping[str, str], size: int, *, blocking: bool) -> Iterator[Caller]:
+        """Every call is served inside this."""
+        orgs = self._tokens.authenticate(headers.get("authorization", "")) if self._tokens else None
+        self._admissions[blocking].enter(size)
+        try:
+            yield Caller(orgs, headers)
+        finally:
+            self._admissions[blocking].leave(size)
+
+    async def fire(self, caller: Caller, event: Incoming, encode: Encode, deadline: float) -> Verdict:
+        header = header_of(event, self._engine.new_id, blocking=True)
+        caller.authorize(header.org_id)
+        payload = payload_from(event.encoding, event.payload, read_only=True)
+        try:
+            payload.check()  # Now, or a caller's mistake would count against the first hook to read it.
+        except PayloadError as error:
+            raise Invalid(str(error)) from None
+        self._activity.count("calls", header.org_id)
+        with _span("fire", "SERVER", header, event, caller):
+            return await self._engine.fire(header, payload, encode, deadline)
+
+    async def emit(self, caller: Caller, event: Incoming) -> None:
+        await self._put([await self._accept(caller, event)])
+
+    async def emit_batch(self, caller: Caller, events: Iterable[Incoming]) -> dict[int, Refused]:
+        """By position, those that were rejected. The others are queued, or counted as dropped."""
+        envelopes, rejections = [], {}
+        async for index, event in self._slices.each(enumerate(events)):
+            try:
+                envelopes.append(await self._accept(caller, event))
+            except Refused as refused:
+                rejections[index] = refused
+        if envelopes:
+            await self._put(envelopes)
+        return rejections
+
+    def enforcing(self, caller: Caller, org_id: str, agent_id: str) -> list[str]:
+        org_id, agent_id = read_id("org_id", org_id), read_id("agent_id", agent_id)
+        caller.authorize(org_id)
+        return self._engine.hook_set.enforcing(org_id, agent_id)
+
+    async def _accept(self, caller: Caller, event: Incoming) -> Envelope:
+        header = header_of(event, self._engine.new_id, blocking=False)
+        caller.authorize(header.org_id)
+        with _span("queue", "PRODUCER", header, event, caller):
+            return await self._prepare(header, event.encoding, event.payload)
+
+    async def _prepare(self, header: Header, encoding: str, data: bytes) -> Envelope:
+        if self._engine.rewrites_before_storage(header.point):
+            try:
+                payload = payload_from(encoding, data, read_only=True)
+                if rewritten := await self._engine.before_storage(header, payload, write_fields):
+                    encoding, data = MSGPACK, rewritten
+            except HookFailed as failure:
+                raise NotStored(f"{failure}, so the event was not stored") from None
+            except PayloadError as error:
+                raise Invalid(str(error)) from None
+        hooks = self._engine.hook_set.at(header.point)
+        owed = [hook.name for hook in hooks if hook.covers(header)] if hooks else None
+        return Envelope(header.id, *header[2:], owed, tracing.current(), encoding, data)
+
+    async def _put(self, envelopes: list[Envelope]) -> None:
+        try:
+            await self.producer.put(envelopes)
+        except RedisUnavailable:
+            raise QueueUnavailable from None
 
     def _describe(self) -> dict[str, Any]:
+        hook_set = self._engine.hook_set
         return {
             "kind": "front end",
-            "revision": self._revision,
-            "hooks": self._described,
+            "revision": hook_set.revision or "",
+            "hooks": describe_hooks([*hook_set.blocking, *hook_set.before_storage], self._budget_s),
             "open_breakers": self.breaker.count_open(),
         }
 
-    def _report(self, denied: Header, hook: Hook, denial: Denied) -> None:
-        header = denied._replace(id=self.new_id(), point="on_denial")
-        fields = denial_payload(denied.point, hook, denial, self._revision)
-        payload = self._before_storage.apply_to_denial(header, fields)
-        self._activity.deny(denied, fields | {"Code": payload.get("Code", ""), "Reason": payload.get("Reason", "")})
-        if any(each.covers(denied) for each in self._hooks_at["on_denial"]):
-            self._denials.add(self._addressed(header, MSGPACK, write_msgpack(payload)))
+
+def _span(verb: str, kind: str, header: Header, event: Incoming, caller: Caller) -> AbstractContextManager[None]:
+    """It continues the event's trace, or else that of the call's headers."""
+    if not tracing.is_on():
+        return tracing.NO_SPAN
+    parent = {"traceparent": event.traceparent, "tracestate": event.tracestate[:_MAX_TRACE_STATE]}
+    if not event.traceparent:
+        parent = {key: caller.headers[key] for key in parent if key in caller.headers}
+    return tracing.span(f"{verb} {header.point}", kind, header, parent)

@@ -12,7 +12,7 @@ _SLICE_S = 0.0002
 _MAX_DELAY_S = 0.1
 
 
-class Slices:
+class TimeSlicer:
     def __init__(self) -> None:
         self._begun = 0
 

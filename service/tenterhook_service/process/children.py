@@ -52,7 +52,7 @@ class Child:
     def exit_status(self) -> int | None:
         return self._process.poll()
 
-    def hang_up(self) -> None:
+    def send_sighup(self) -> None:
         """Sends it SIGHUP, which the shell ignores."""
         if self.exit_status is None:
             with suppress(ProcessLookupError):

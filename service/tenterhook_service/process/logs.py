@@ -6,7 +6,7 @@ import logging
 import sys
 from datetime import UTC, datetime
 
-from tenterhook._model.failures import exception_text, log
+from tenterhook.host import exception_text, log
 from tenterhook_service.config.settings import Settings
 
 _FIELDS = ("hook", "error_type", "point", "event_id", "org_id", "agent_id", "session_id")

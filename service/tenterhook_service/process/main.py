@@ -13,7 +13,7 @@ from typing import Any
 import uvloop
 from prometheus_client import CollectorRegistry, ProcessCollector, disable_created_metrics
 
-from tenterhook._model.failures import describe
+from tenterhook.host import describe
 from tenterhook_service.config.settings import Settings
 from tenterhook_service.process.logs import start_logging
 from tenterhook_service.process.tracing import start_exporting

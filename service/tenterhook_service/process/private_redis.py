@@ -16,12 +16,12 @@ from urllib.parse import quote
 
 import platformdirs
 
-from tenterhook.errors import ConfigError
+from tenterhook import ConfigError
 from tenterhook_service.config.settings import Settings
 from tenterhook_service.process.children import Child, kept_running
+from tenterhook_workers.queue.connection import Connection, RedisUnavailable
 from tenterhook_workers.queue.keys import Keys
 from tenterhook_workers.queue.preflight import OLDEST_REDIS
-from tenterhook_workers.queue.store import RedisUnavailable, Store
 
 _PROGRAMS = ("redis-server", "valkey-server")
 _MAX_SOCKET_PATH = 100
@@ -129,14 +129,14 @@ async def _take(lock: IO[str], directory: Path) -> None:
 
 
 async def _until_it_answers(child: Child, directory: Path, log_file: Path) -> None:
-    store = Store(_url(directory), Keys())
+    connection = Connection(_url(directory), Keys())
     try:
         while child.exit_status is None:
             with suppress(RedisUnavailable):
-                async with store.operation():
-                    await store.redis.ping()
+                async with connection.operation():
+                    await connection.redis.ping()
                 return
             await asyncio.sleep(0.02)
     finally:
-        await store.close()
+        await connection.close()
     raise ConfigError(f"the private Redis did not start: see {log_file}")

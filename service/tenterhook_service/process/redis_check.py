@@ -4,32 +4,32 @@ import asyncio
 from collections.abc import Awaitable, Callable
 
 from tenterhook_workers.queue import preflight
-from tenterhook_workers.queue.store import RedisRefused, RedisUnavailable, Store
+from tenterhook_workers.queue.connection import Connection, RedisRefused, RedisUnavailable
 
 _RETRY_S = 0.25
 
 
-class Joining:
+class RedisCheck:
     """Only the first try can end in a refusal. A Redis that comes up later may not have its users yet."""
 
-    def __init__(self, store: Store, *steps: Callable[[], Awaitable[None]]) -> None:
-        self._store, self._steps = store, steps
+    def __init__(self, connection: Connection, *steps: Callable[[], Awaitable[None]]) -> None:
+        self._connection, self._steps = connection, steps
         self._is_done = False
 
     async def begin(self) -> None:
         """Tries once, so that a wrong URL stops start-up."""
         if isinstance(trouble := await self._try(), RedisRefused):
             raise trouble
-        self._store.report(trouble)
+        self._connection.report(trouble)
 
     async def finish(self) -> None:
         while not self._is_done:
             await asyncio.sleep(_RETRY_S)
-            self._store.report(await self._try())
+            self._connection.report(await self._try())
 
     async def _try(self) -> RedisUnavailable | None:
         try:
-            await preflight.prepare(self._store)
+            await preflight.prepare(self._connection)
             for step in self._steps:
                 await step()
         except RedisUnavailable as error:

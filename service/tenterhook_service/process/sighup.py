@@ -7,7 +7,7 @@ from collections.abc import Callable
 _listeners: list[Callable[[], None]] = []
 
 
-def on_hang_up(listener: Callable[[], None]) -> None:
+def on_sighup(listener: Callable[[], None]) -> None:
     """For the rest of the process's life."""
     _listeners.append(listener)
     asyncio.get_running_loop().add_signal_handler(signal.SIGHUP, _tell_all)

@@ -10,11 +10,11 @@ from tempfile import TemporaryDirectory
 import aiohttp
 from prometheus_client.registry import Collector
 
-from tenterhook.errors import TenterhookError
+from tenterhook import TenterhookError
 from tenterhook_service.config.settings import Settings
 from tenterhook_service.process.children import TENTERHOOK, Child
 from tenterhook_service.process.merged_metrics import MergedMetrics
-from tenterhook_service.process.sighup import on_hang_up
+from tenterhook_service.process.sighup import on_sighup
 
 _ASK_TIMEOUT_S = 2.0
 _WATCH_EVERY_S = 0.25
@@ -60,9 +60,9 @@ class Supervisor:
                 if not self._stop.is_set() and await child.replace_if_ended("a child process"):
                     self._metrics.retire(life)
 
-    def hang_up(self) -> None:
+    def send_sighup(self) -> None:
         for child, _ in self._children:
-            child.hang_up()
+            child.send_sighup()
 
     async def _readiness(self) -> list[str | None]:
         return await asyncio.gather(*(_ask(session, "/readyz") for _, session in self._children))
@@ -85,7 +85,7 @@ async def supervising(settings: Settings, stop: asyncio.Event, flags: Sequence[s
             command = [*TENTERHOOK, *sys.argv[1:], *flags, "--processes", "1", "--report-to", socket]
             children.append((Child(command), session))
         supervisor = Supervisor(children, stop)
-        on_hang_up(supervisor.hang_up)
+        on_sighup(supervisor.send_sighup)
         try:
             yield supervisor
         finally:

@@ -3,7 +3,7 @@
 import logging
 import os
 
-from tenterhook._model import tracing
+from tenterhook.host import tracing
 
 log = logging.getLogger("tenterhook")
 

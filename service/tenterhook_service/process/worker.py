@@ -5,15 +5,16 @@ import logging
 from contextlib import AsyncExitStack
 from pathlib import Path
 
-from tenterhook_service.admin.http import Subject, ThisProcess, reporting_to_parent, serving_http
+from tenterhook_service.admin.http import StatusSource, ThisProcess, reporting_to_parent, serving_http
 from tenterhook_service.config.policy_set import PolicySet
 from tenterhook_service.config.reload import Reloader
 from tenterhook_service.config.settings import Settings
 from tenterhook_service.process import private_redis
 from tenterhook_service.process.main import exit_stuck, new_registry, unless_stopped
-from tenterhook_service.process.redis_check import Joining
+from tenterhook_service.process.redis_check import RedisCheck
+from tenterhook_service.process.sighup import on_sighup
 from tenterhook_service.process.supervisor import supervising
-from tenterhook_workers.queue.store import Store
+from tenterhook_workers.queue.connection import Connection
 from tenterhook_workers.runtime.worker import Worker
 
 log = logging.getLogger("tenterhook")
@@ -22,14 +23,14 @@ log = logging.getLogger("tenterhook")
 async def work(settings: Settings, policy_set: PolicySet, stop: asyncio.Event, parent: Path | None) -> None:
     """With a `parent`, this is one of several processes, and the parent has the HTTP side."""
     async with AsyncExitStack() as stack:
-        store = Store(private_redis.url_for(settings), settings.keys)
-        stack.push_async_callback(store.close)
+        connection = Connection(private_redis.url_for(settings), settings.keys)
+        stack.push_async_callback(connection.close)
 
-        async def open_http_side(subject: Subject) -> str:
+        async def open_http_side(source: StatusSource) -> str:
             if parent:
-                await stack.enter_async_context(reporting_to_parent(parent, subject))
+                await stack.enter_async_context(reporting_to_parent(parent, source))
             elif settings.http:
-                return f"HTTP on {await stack.enter_async_context(serving_http(settings.http, subject, store))}, "
+                return f"HTTP on {await stack.enter_async_context(serving_http(settings.http, source, connection))}, "
             return ""
 
         if settings.processes > 1:
@@ -40,17 +41,20 @@ async def work(settings: Settings, policy_set: PolicySet, stop: asyncio.Event, p
                 await children.until_stopped()
             return
 
-        async_hooks, registry = policy_set.hooks._of_kind(blocking=False), new_registry()
-        reloader = Reloader(policy_set, settings.config, store, registry)
-        worker = Worker(policy_set.hooks, store, settings.terms, registry)
+        registry = new_registry()
+        reloader, worker = (
+            Reloader(policy_set, settings.config, registry),
+            Worker(connection, settings.limits, registry),
+        )
+        on_sighup(reloader.reload_requested.set)
         where = await open_http_side(ThisProcess(registry, lambda: worker.is_ready and not stop.is_set()))
-        joining = Joining(store)
-        await joining.begin()
-        await unless_stopped(stop, joining.finish())
+        redis_check = RedisCheck(connection)
+        await redis_check.begin()
+        await unless_stopped(stop, redis_check.finish())
         if not stop.is_set():
-            await stack.enter_async_context(reloader.running(worker))
-            await stack.enter_async_context(worker.publisher.running())
-            names = ", ".join(hook.name for hook in async_hooks) or "none"
-            log.info("worker ready: %s%r, async hooks: %s", where, store, names)
+            for part in (reloader.running(worker), worker.counter_store.running(), worker.publisher.running()):
+                await stack.enter_async_context(part)
+            names = ", ".join(hook.name for hook in policy_set.hook_set.queued) or "none"
+            log.info("worker ready: %s%r, async hooks: %s", where, connection, names)
             await worker.run(stop, settings.shutdown_grace_ms / 1000, exit_stuck)
     log.info("worker stopped")

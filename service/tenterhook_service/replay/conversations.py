@@ -7,8 +7,8 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from tenterhook._model.names import suggest
-from tenterhook.errors import ConfigError
+from tenterhook import ConfigError
+from tenterhook.host import suggest
 
 MAX_LINE_CHARACTERS = 64 * 2**20
 _ROLES = ("system", "developer", "user", "assistant", "tool", "function")

@@ -3,21 +3,11 @@
 import json
 from collections import Counter, defaultdict
 from collections.abc import Iterator
-from dataclasses import dataclass, field
-from functools import partial
+from dataclasses import dataclass, field, replace
 from typing import Any
 
-from tenterhook import Client, Hooks
-from tenterhook._client.core import Core
-from tenterhook._client.local import Local
-from tenterhook._client.options import Options
-from tenterhook._engine.chain import Chain, _Link
-from tenterhook._engine.invoke import Run
-from tenterhook._engine.rewrite import Encode, Rewrite
-from tenterhook._model.events import Header
-from tenterhook._registry.hook import Hook
-from tenterhook._wire.status import as_told
-from tenterhook.errors import Denied, HookFailed, NeedsApproval
+from tenterhook import Denied, NeedsApproval
+from tenterhook.host import Header, Hook, HookSet, Monitor, Rewrite, for_caller
 from tenterhook_service.config.policy_set import PolicySet
 from tenterhook_service.replay.report import percentiles_ms, rows
 
@@ -34,20 +24,23 @@ class _Tally:
     """For each outcome, what happened and the first line on which it did."""
 
 
-class HookReport:
+class HookReport(Monitor):
     def __init__(self, policy_set: PolicySet) -> None:
+        super().__init__()
         self.lines: dict[str, int] = {}
         """The line of each session's conversation."""
         self.revision = policy_set.revision
-        self._tallies = {hook: _Tally() for hook in policy_set.hooks._of_kind(blocking=True)}
-        self.not_run = [name for name, hook in policy_set.hooks._hooks.items() if not hook.point.blocking]
+        self._tallies = {hook: _Tally() for hook in policy_set.hook_set.blocking}
+        self.not_run = [hook.name for hook in policy_set.hook_set.hooks if not hook.point.blocking]
 
-    def note(self, hook: Hook, header: Header, seconds: float, old: Rewrite, new: Rewrite, refusal: object) -> None:
+    def judged(
+        self, hook: Hook, header: Header, seconds: float, old: Rewrite, new: Rewrite, refusal: object, /
+    ) -> None:
         tally = self._tallies[hook]
         tally.seconds.append(seconds)
         if isinstance(refusal, Denied):
             outcome = "asked" if isinstance(refusal, NeedsApproval) and hook.point.may_ask else "denied"
-            detail: Iterator[str] = iter([str(as_told(refusal, hook.name))])
+            detail: Iterator[str] = iter([str(for_caller(refusal, hook.name))])
         elif refusal:
             outcome, detail = "errors", iter([str(refusal).removeprefix("required ")])
         elif changed := [name for name in {**old.changes, **new.changes} if _differs(old, new, name)]:
@@ -89,26 +82,13 @@ class HookReport:
         ]
 
 
-class _NotingChain(Chain):
-    def __init__(self, report: HookReport, hooks: Hooks, **options: Any) -> None:
-        super().__init__(hooks, **options)
-        self._report = report
-
-    def _judge(
-        self, link: _Link, header: Header, run: Run, rewrite: Rewrite, encode: Encode
-    ) -> tuple[Rewrite, Denied | HookFailed | None]:
-        after, refusal = super()._judge(link, header, run, rewrite, encode)
-        self._report.note(link.hook, header, run.elapsed_s, rewrite, after, refusal)
-        return after, refusal
-
-
-class DryClient(Client):
-    def __init__(self, policy_set: PolicySet, report: HookReport, options: Options) -> None:
-        self._hooks = hooks = policy_set.hooks._without_async()
-        for part in policy_set.parts:
-            if part._of_kind(blocking=True):
-                hooks._lifespans = [*hooks._lifespans, *part._lifespans]
-        self._core = Core(partial(Local, hooks, chain=partial(_NotingChain, report)), options)
+def blocking_part(policy_set: PolicySet) -> HookSet:
+    """A policy with no blocking hook is not even opened."""
+    whole = policy_set.hook_set
+    lifespans = policy_set.own.lifespans + tuple(
+        each for part in policy_set.parts if part.blocking for each in part.lifespans
+    )
+    return replace(whole, hooks=tuple(whole.blocking), lifespans=lifespans)
 
 
 def _differs(old: Rewrite, new: Rewrite, name: str) -> bool:

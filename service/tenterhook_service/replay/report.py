@@ -5,9 +5,8 @@ from collections import Counter, defaultdict
 from time import perf_counter
 from typing import Any, NamedTuple
 
-from tenterhook import Session
-from tenterhook._model.points import POINTS
-from tenterhook.errors import Denied, HookFailed, PayloadError
+from tenterhook import Denied, HookFailed, PayloadError, Session
+from tenterhook.host import POINTS, HostClient
 
 _RANKS = (50, 95, 99)
 
@@ -31,14 +30,14 @@ class Report:
     def has_errors(self) -> bool:
         return any(refusal.outcome == "error" for refusal in self.refusals)
 
-    def fire(self, session: Session, point: str, payload: dict[str, Any], line: int) -> None:
+    def fire(self, client: HostClient, session: Session, point: str, payload: dict[str, Any], line: int) -> None:
         """An async event is timed until a front end has accepted it."""
         refusal, result, began = None, payload, perf_counter()
         try:
             if POINTS[point].blocking:
                 result = session.fire(point, payload)
             else:
-                session._emit_now(point, payload)
+                client.emit_now(session, point, payload)
         except Denied as denial:
             refusal = _Refusal(point, "denied", denial.hook, denial.code)
         except HookFailed as failure:

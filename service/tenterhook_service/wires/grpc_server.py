@@ -1,18 +1,17 @@
 """The gRPC listener, with health checking and reflection."""
 
-from importlib.resources import files
-
 import grpc
 from google.protobuf import descriptor_pb2, descriptor_pool
 from google.rpc import error_details_pb2  # type: ignore[import-untyped]
 from grpc_health.v1 import health, health_pb2, health_pb2_grpc
 from grpc_reflection.v1alpha import reflection, reflection_pb2
 
-from tenterhook._wire import MAX_MESSAGE_BYTES
-from tenterhook_service.config.address import Address
+from tenterhook.host import MAX_MESSAGE_BYTES, service_descriptors
+from tenterhook_service.config.settings import Settings
+from tenterhook_service.frontend.front_end import FrontEnd
+from tenterhook_service.wires import v0alpha1, v1
 from tenterhook_service.wires.overload import Overload
-
-Services = dict[str, "dict[str, grpc.RpcMethodHandler[bytes, bytes]]"]
+from tenterhook_service.wires.rpc import unary
 
 _OPTIONS = (
     ("grpc.max_receive_message_length", MAX_MESSAGE_BYTES),
@@ -25,17 +24,18 @@ _OPTIONS = (
 
 class GrpcServer:
     def __init__(
-        self, services: Services, address: Address, credentials: grpc.ServerCredentials | None, *, shares_port: bool
+        self, front_end: FrontEnd, settings: Settings, credentials: grpc.ServerCredentials | None, *, shares_port: bool
     ) -> None:
-        self._names = list(services)
+        address, self._overload = settings.listen, Overload(settings.max_wait_ms / 1000)
+        self._names = [v0alpha1.SERVICE, v1.SERVICE]
         # By default, any second server would share the port without a word.
         self._server = server = grpc.aio.server(options=(*_OPTIONS, ("grpc.so_reuseport", int(shares_port))))
         self._health = health.aio.HealthServicer()
-        server.add_generic_rpc_handlers(
-            [grpc.method_handlers_generic_handler(name, methods) for name, methods in services.items()]
-        )
+        for service, methods in zip(self._names, (v0alpha1.methods(front_end), v1.methods(front_end)), strict=True):
+            handlers = {name: unary(name, *each, front_end, self._overload) for name, each in methods.items()}
+            server.add_generic_rpc_handlers([grpc.method_handlers_generic_handler(service, handlers)])
         health_pb2_grpc.add_HealthServicer_to_server(self._health, server)
-        names = [*services, health.SERVICE_NAME, reflection.SERVICE_NAME]
+        names = [*self._names, health.SERVICE_NAME, reflection.SERVICE_NAME]
         reflection.enable_server_reflection(names, server, _descriptors())
         try:
             if credentials:
@@ -46,11 +46,10 @@ class GrpcServer:
             raise address.unusable("--listen") from None
         self.address = address._replace(port=port)
 
-    async def start(self, overload: Overload) -> None:
-        self._overload = overload
+    async def start(self) -> None:
         for name in ("", *self._names):
             await self._health.set(name, health_pb2.HealthCheckResponse.SERVING)
-        await overload.start(self._server)
+        await self._overload.start(self._server)
 
     async def turn_not_ready(self) -> None:
         await self._health.enter_graceful_shutdown()
@@ -63,8 +62,7 @@ class GrpcServer:
 def _descriptors() -> descriptor_pool.DescriptorPool:
     """A pool of our own, since a hooks file may import its own stubs of the same .proto."""
     pool = descriptor_pool.DescriptorPool()
-    ours = (files("tenterhook._wire.generated") / "services.binpb").read_bytes()
-    for file in descriptor_pb2.FileDescriptorSet.FromString(ours).file:
+    for file in descriptor_pb2.FileDescriptorSet.FromString(service_descriptors()).file:
         pool.AddSerializedFile(file.SerializeToString())
     for module in (health_pb2, reflection_pb2, error_details_pb2):
         for each in (*module.DESCRIPTOR.dependencies, module.DESCRIPTOR):

@@ -1,46 +1,49 @@
-"""The handlers of `upsquad.runtime.hook.v0alpha1.HookService`."""
+"""The methods of `upsquad.runtime.hook.v0alpha1.HookService`."""
 
-from time import time
-
-import grpc
-from google.protobuf.struct_pb2 import Struct
-
-from tenterhook._model.events import Header
-from tenterhook._model.payload import Payload, UnreadablePayload
-from tenterhook._wire import structs, v0alpha1
-from tenterhook._wire.encodings import STRUCT
-from tenterhook._wire.status import Refused, Status, status_of
-from tenterhook_service.frontend.access import authorize
+from tenterhook import PayloadError
+from tenterhook.host import POINTS, STRUCT, UUID, Status, clip, status_of, structs, v0alpha1
+from tenterhook_service.frontend.errors import Invalid
 from tenterhook_service.frontend.front_end import FrontEnd
+from tenterhook_service.frontend.incoming import Caller, Incoming
 from tenterhook_service.wires.rpc import Methods, Rpc
 
+SERVICE = v0alpha1.SERVICE
 
-def handlers(front_end: FrontEnd, methods: Methods) -> "dict[str, grpc.RpcMethodHandler[bytes, bytes]]":
-    def admit(data: bytes, rpc: Rpc, *, blocking: bool) -> tuple[Header, bytes, Struct]:
-        point, org_id, agent_id, session_id, payload = v0alpha1.read_request(data, blocking=blocking)
-        rpc.point = point
-        authorize(rpc.orgs, org_id)
-        try:
-            # Parsing is cheap, and refuses now what no worker could read later. Converting is what costs.
-            struct = structs.parse(payload)
-        except UnreadablePayload as error:
-            raise Refused(grpc.StatusCode.INVALID_ARGUMENT, str(error)) from None
-        return Header(front_end.new_id(), time(), point, org_id, agent_id, session_id), payload, struct
+_IS_BLOCKING = {name: point.blocking for name, point in POINTS.items() if "v0alpha1" in point.wires}
 
-    async def fire_hook(data: bytes, rpc: Rpc) -> bytes | Status:
-        header, _, struct = admit(data, rpc, blocking=True)
-        payload = Payload(lambda: structs.source(struct, read_only=True), read_only=True)
-        with rpc.span("fire", header):
-            verdict = await front_end.fire(header, payload, v0alpha1.write_response, rpc.arrived, rpc.deadline)
-        return verdict.rewrite.encoded if verdict.refusal is None else status_of(verdict.refusal, verdict.hook)
 
-    async def fire_hook_async(data: bytes, rpc: Rpc) -> bytes:
-        header, payload = admit(data, rpc, blocking=False)[:2]
-        with rpc.span("queue", header):
-            await front_end.producer.put([await front_end.envelope(header, STRUCT, payload)])
+def methods(front_end: FrontEnd) -> Methods:
+    async def fire_hook(data: bytes, caller: Caller, rpc: Rpc) -> bytes | Status:
+        event = _incoming(data, rpc, blocking=True)
+        rewrite, refusal, hook = await front_end.fire(caller, event, v0alpha1.write_response, rpc.deadline)
+        return rewrite.encoded if refusal is None else status_of(refusal, hook)
+
+    async def fire_hook_async(data: bytes, caller: Caller, rpc: Rpc) -> bytes:
+        await front_end.emit(caller, _incoming(data, rpc, blocking=False))
         return b""
 
-    return {
-        "FireHook": methods.unary("FireHook", fire_hook, blocking=True),
-        "FireHookAsync": methods.unary("FireHookAsync", fire_hook_async, blocking=False),
-    }
+    return {"FireHook": (fire_hook, True), "FireHookAsync": (fire_hook_async, False)}
+
+
+def _incoming(data: bytes, rpc: Rpc, *, blocking: bool) -> Incoming:
+    try:
+        request = v0alpha1.read_request(data)
+        _check_point(request.point, blocking)
+        for field in ("session_id", "org_id", "agent_id"):
+            if not UUID.fullmatch(value := getattr(request, field)):
+                raise Invalid(f"{field} must be a UUID, not {clip(value, 64)!r}" if value else f"{field} is required")
+        rpc.point = request.point
+        if not blocking:  # Parsing is cheap, and refuses now what no worker could read later.
+            structs.parse(request.payload)
+    except PayloadError as error:
+        raise Invalid(str(error)) from None
+    return Incoming("", *request[:4], STRUCT, request.payload)
+
+
+def _check_point(point: str, blocking: bool) -> None:
+    if point not in _IS_BLOCKING:
+        choices = " or ".join(name for name, kind in _IS_BLOCKING.items() if kind is blocking)
+        raise Invalid(f"hook_name must be {choices}, not {clip(point, 64)!r}")
+    if _IS_BLOCKING[point] is not blocking:
+        kind, method = ("async", "FireHookAsync") if blocking else ("blocking", "FireHook")
+        raise Invalid(f"hook_name {point!r} is {kind}: call {method}")

@@ -4,7 +4,7 @@ from collections import Counter, deque
 from collections.abc import Mapping
 from typing import Any
 
-from tenterhook._model.events import Header
+from tenterhook.host import Header
 
 ORG_COUNTS = ("calls", "denied", "accepted", "dropped")
 

@@ -6,19 +6,20 @@ from contextlib import suppress
 
 import msgpack
 
-from tenterhook._engine.breaker import MAX_TRACKED, OPEN_S, Breaker, Key
-from tenterhook_workers.queue.store import RedisUnavailable, Store
+from tenterhook.host import MAX_TRACKED, OPEN_S, Breaker, Key
+from tenterhook_workers.fleet.scripts import FLEET_SCRIPTS
+from tenterhook_workers.queue.connection import Connection, RedisUnavailable
 
 _POLL_S = 0.1
 _PAGE = 500
 
 
 class SharedBreaker(Breaker):
-    def __init__(self, store: Store) -> None:
+    def __init__(self, connection: Connection) -> None:
         super().__init__(on_open=self._opened)
-        self._store = store
+        self._connection = connection
         self._unsent: deque[Key] = deque(maxlen=MAX_TRACKED)
-        self._news = asyncio.Event()
+        self._notified = asyncio.Event()
         self._last_read = b"0-0"
 
     async def exchange(self) -> None:
@@ -27,7 +28,9 @@ class SharedBreaker(Breaker):
         while more:
             # Those that fail to go are not sent again: they would stay open for longer than they should.
             sent = [msgpack.packb(self._unsent.popleft()) for _ in range(min(len(self._unsent), _PAGE))]
-            read = await self._store.run("breakers", int(OPEN_S * 1000), MAX_TRACKED, self._last_read, *sent)
+            read = await FLEET_SCRIPTS.run(
+                self._connection, "breakers", int(OPEN_S * 1000), MAX_TRACKED, self._last_read, *sent
+            )
             for self._last_read, key, left_ms in read:
                 if left_ms > 0:
                     self.open(msgpack.unpackb(key, use_list=False), left_ms / 1000)
@@ -35,17 +38,17 @@ class SharedBreaker(Breaker):
 
     async def keep_in_step(self) -> None:
         while True:
-            self._news.clear()
+            self._notified.clear()
             try:
                 await self.exchange()
-                self._store.report(None)
+                self._connection.report(None)
             except RedisUnavailable as error:
-                self._store.report(error)
+                self._connection.report(error)
                 self._unsent.clear()
                 await asyncio.sleep(5 * _POLL_S)
             with suppress(TimeoutError):
-                await asyncio.wait_for(self._news.wait(), _POLL_S)
+                await asyncio.wait_for(self._notified.wait(), _POLL_S)
 
     def _opened(self, key: Key) -> None:
         self._unsent.append(key)
-        self._news.set()
+        self._notified.set()

@@ -2,30 +2,37 @@
 
 import asyncio
 from collections import Counter, deque
-from contextlib import suppress
+from collections.abc import AsyncIterator, Sequence
+from contextlib import asynccontextmanager, suppress
 from itertools import islice
 from time import time
 
-from tenterhook._registry.counters import MAX_REMEMBERED, MAX_TOTALS, Slot, Tallies
-from tenterhook_workers.queue.store import RedisUnavailable, Store
+from tenterhook import Counter as HookCounter
+from tenterhook.host import MAX_REMEMBERED, MAX_TOTALS, CounterStore, Slot
+from tenterhook_workers.fleet.scripts import FLEET_SCRIPTS
+from tenterhook_workers.queue.connection import Connection, RedisUnavailable
 
 _POLL_S = 0.1
+_CATCH_UP_S = 1.0
 _PAGE = 500
 _REMEMBER_MS = 3_600_000
 _MAX_UNSENT = 100_000
 
 
-class SharedTallies(Tallies):
-    def __init__(self, store: Store) -> None:
+class SharedCounterStore(CounterStore):
+    def __init__(self, connection: Connection) -> None:
         super().__init__()
-        self.is_used = False
-        """Whether any hook has a counter. Until one does, Redis is not asked."""
-        self._store = store
+        self._is_used = False
+        self._connection = connection
         self._unsent: deque[tuple[Slot, int, bytes]] = deque()
         self._unsent_totals: Counter[Slot] = Counter()
         self._sent = 0
         self._last_read = b"0"
         self._exchanging = asyncio.Lock()
+
+    def serve(self, counters: Sequence[HookCounter]) -> None:
+        super().serve(counters)
+        self._is_used = bool(counters)  # Until some hook has a counter, Redis is not asked.
 
     async def flush(self) -> None:
         """Hooks that wait together share a round trip."""
@@ -37,14 +44,28 @@ class SharedTallies(Tallies):
     async def catch_up(self) -> None:
         """Sends our counts and reads the others', as far as Redis allows."""
         with suppress(RedisUnavailable):
-            more = self.is_used
+            more = self._is_used
             while more or self._unsent:
                 async with self._exchanging:
                     more = await self._exchange_page()
                 if not more and len(self._unsent) < _PAGE:
                     return
 
-    async def keep_in_step(self) -> None:
+    @asynccontextmanager
+    async def running(self) -> AsyncIterator[None]:
+        await self._catch_up_briefly()
+        task = asyncio.create_task(self._keep_in_step())
+        try:
+            yield
+        finally:
+            task.cancel()
+            await self._catch_up_briefly()
+
+    async def _catch_up_briefly(self) -> None:
+        with suppress(TimeoutError):
+            await asyncio.wait_for(self.catch_up(), _CATCH_UP_S)
+
+    async def _keep_in_step(self) -> None:
         while True:
             await asyncio.sleep(_POLL_S)
             await self.catch_up()
@@ -59,8 +80,8 @@ class SharedTallies(Tallies):
         with self._lock:
             sending = list(islice(self._unsent, _PAGE))
         counts = (part for slot, amount, mark in sending for part in (b"%d %b" % slot, amount, mark))
-        self._last_read, more, slots, totals = await self._store.run(
-            "counters", MAX_TOTALS, MAX_REMEMBERED, _REMEMBER_MS, self._last_read, _PAGE, *counts
+        self._last_read, more, slots, totals = await FLEET_SCRIPTS.run(
+            self._connection, "counters", MAX_TOTALS, MAX_REMEMBERED, _REMEMBER_MS, self._last_read, _PAGE, *counts
         )
         with self._lock:
             for _ in sending:

@@ -7,27 +7,25 @@ from prometheus_client import CollectorRegistry
 from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, HistogramMetricFamily, Metric
 from prometheus_client.registry import Collector
 
-from tenterhook._engine.chain import Outcome
-from tenterhook._model.points import POINTS
-from tenterhook._registry.hook import Hook
+from tenterhook.host import POINTS, Hook, Monitor, Outcome
 from tenterhook_workers.fleet.activity import Activity
 from tenterhook_workers.fleet.timings import Timings
 from tenterhook_workers.queue.snapshot import DROP_REASONS, Snapshot
 
 
-class HookMetrics(Collector):
+class HookMetrics(Monitor, Collector):
     """Every series exists from the start, so that the first error shows as an increase."""
 
-    def __init__(self, registry: CollectorRegistry, hooks: Iterable[Hook]) -> None:
+    def __init__(self, registry: CollectorRegistry) -> None:
+        super().__init__()
         self.series: dict[tuple[str, str], tuple[dict[str, int], Timings]] = {}
-        self.track(hooks)
         registry.register(self)
 
     def track(self, hooks: Iterable[Hook]) -> None:
         for hook in hooks:
             self.series.setdefault((hook.point.name, hook.name), (dict.fromkeys(get_args(Outcome), 0), Timings()))
 
-    def record(self, hook: Hook, outcome: Outcome, seconds: float) -> None:
+    def ran(self, hook: Hook, outcome: Outcome, seconds: float) -> None:
         runs, timings = self.series[hook.point.name, hook.name]
         runs[outcome] += 1
         if outcome != "skipped":

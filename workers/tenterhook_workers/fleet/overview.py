@@ -9,12 +9,12 @@ from typing import Any, NamedTuple, get_args
 
 import msgpack
 
-from tenterhook._engine.breaker import OPEN_S
-from tenterhook._engine.chain import Outcome
+from tenterhook.host import OPEN_S, Outcome
 from tenterhook_workers.fleet.activity import ORG_COUNTS
+from tenterhook_workers.fleet.scripts import FLEET_SCRIPTS
 from tenterhook_workers.fleet.timings import BUCKET_NAMES, percentile_s
+from tenterhook_workers.queue.connection import Connection
 from tenterhook_workers.queue.snapshot import Snapshot
-from tenterhook_workers.queue.store import Store
 
 _TIMEOUT_S = 2.0
 _OUTCOMES = get_args(Outcome)
@@ -38,8 +38,8 @@ class Sample(NamedTuple):
         return {flow: round(max(0, getattr(self, flow) - getattr(earlier, flow)) / seconds, 2) for flow in _FLOWS}
 
 
-async def overview(store: Store, minutes: int) -> Json:
-    reply = await store.run("overview", minutes, int(OPEN_S * 1000), timeout_s=_TIMEOUT_S)
+async def overview(connection: Connection, minutes: int) -> Json:
+    reply = await FLEET_SCRIPTS.run(connection, "overview", minutes, int(OPEN_S * 1000), timeout_s=_TIMEOUT_S)
     queue, window_ms, latest, recent, hook_fields, described, busiest, most_dropped, denials, breakers = reply
     now = Sample(*msgpack.unpackb(latest))
     processes = sorted(
@@ -47,7 +47,7 @@ async def overview(store: Store, minutes: int) -> Json:
     )
     return {
         "time": now.time_ms / 1000,
-        "namespace": store.keys.namespace,
+        "namespace": connection.keys.namespace,
         "window_seconds": window_ms / 1000,
         "queue": asdict(Snapshot.parse(queue)),
         "per_second": now.rates_since(Sample(*msgpack.unpackb(recent[-1][1][1])) if recent else now),
@@ -65,10 +65,10 @@ async def overview(store: Store, minutes: int) -> Json:
     }
 
 
-async def timeline(store: Store, since_s: float = 0) -> list[Json]:
+async def timeline(connection: Connection, since_s: float = 0) -> list[Json]:
     """A sample every 5 s of the last hour. Each needs the one before it for its rates."""
-    async with store.operation(_TIMEOUT_S):
-        stored = await store.redis.xrange(store.keys.timeline, str(int(since_s * 1000)))
+    async with connection.operation(_TIMEOUT_S):
+        stored = await connection.redis.xrange(connection.keys.timeline, str(int(since_s * 1000)))
     samples = (Sample(*msgpack.unpackb(fields[b"sample"])) for _, fields in stored)
     return [
         {
@@ -82,16 +82,16 @@ async def timeline(store: Store, since_s: float = 0) -> list[Json]:
     ]
 
 
-async def hook_history(store: Store, name: str) -> Json:
-    minutes = await _by_minute(store, "hook", name, (*_OUTCOMES, *BUCKET_NAMES))
+async def hook_history(connection: Connection, name: str) -> Json:
+    minutes = await _by_minute(connection, "hook", name, (*_OUTCOMES, *BUCKET_NAMES))
     return {"name": name, "minutes": [{"time": time, **_digest(counts)} for time, counts in minutes.items()]}
 
 
-async def org_history(store: Store, org_id: str) -> Json:
-    minutes = await _by_minute(store, "org", org_id, ORG_COUNTS)
-    async with store.operation(_TIMEOUT_S):
-        (queued,) = await store.redis.hmget(store.keys.orgs, [org_id])  # type: ignore[misc]
-        denials = await store.redis.xrevrange(store.keys.denials)
+async def org_history(connection: Connection, org_id: str) -> Json:
+    minutes = await _by_minute(connection, "org", org_id, ORG_COUNTS)
+    async with connection.operation(_TIMEOUT_S):
+        (queued,) = await connection.redis.hmget(connection.keys.orgs, [org_id])  # type: ignore[misc]
+        denials = await connection.redis.xrevrange(connection.keys.denials)
     return {
         "org_id": org_id,
         "queued": int(queued or 0),
@@ -100,8 +100,10 @@ async def org_history(store: Store, org_id: str) -> Json:
     }
 
 
-async def _by_minute(store: Store, kind: str, name: str, counts: tuple[str, ...]) -> dict[int, dict[str, int]]:
-    first, minutes = await store.run("by_minute", kind, name, *counts, timeout_s=_TIMEOUT_S)
+async def _by_minute(
+    connection: Connection, kind: str, name: str, counts: tuple[str, ...]
+) -> dict[int, dict[str, int]]:
+    first, minutes = await FLEET_SCRIPTS.run(connection, "by_minute", kind, name, *counts, timeout_s=_TIMEOUT_S)
     return {minute * 60: dict(zip(counts, each, strict=True)) for minute, each in enumerate(minutes, first)}
 
 

@@ -12,11 +12,12 @@ from typing import Any
 
 import msgpack
 
-from tenterhook._registry.hook import Hook
+from tenterhook.host import Hook
 from tenterhook_workers.fleet.activity import Activity
 from tenterhook_workers.fleet.metrics import HookMetrics
+from tenterhook_workers.fleet.scripts import FLEET_SCRIPTS
 from tenterhook_workers.fleet.timings import BUCKET_NAMES
-from tenterhook_workers.queue.store import RedisUnavailable, Store
+from tenterhook_workers.queue.connection import Connection, RedisUnavailable
 
 _EVERY_S = 1.0
 _ORGS_SENT = 200
@@ -37,9 +38,13 @@ def describe_hooks(hooks: Iterable[Hook], budget_s: float = 0) -> list[dict[str,
 
 class Publisher:
     def __init__(
-        self, store: Store, hooks: HookMetrics, describe: Callable[[], dict[str, Any]], activity: Activity | None = None
+        self,
+        connection: Connection,
+        hooks: HookMetrics,
+        describe: Callable[[], dict[str, Any]],
+        activity: Activity | None = None,
     ) -> None:
-        self._store = store
+        self._connection = connection
         self._hooks = hooks
         self._describe = describe
         self._activity = activity or Activity()
@@ -76,7 +81,9 @@ class Publisher:
         for counts in activity.orgs.values():
             counts.clear()
         with suppress(RedisUnavailable):
-            await self._store.run("publish", msgpack.packb(summary), timeout_s=0.5 if leaving else _EVERY_S)
+            await FLEET_SCRIPTS.run(
+                self._connection, "publish", msgpack.packb(summary), timeout_s=0.5 if leaving else _EVERY_S
+            )
 
     def _hook_totals(self) -> Counter[str]:
         return Counter(

@@ -6,15 +6,29 @@ import secrets
 import socket
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import NamedTuple
 
-from tenterhook_workers.queue.batch import Taken
+from tenterhook_workers.queue.connection import Connection
+from tenterhook_workers.queue.scripts import QUEUE_SCRIPTS
 from tenterhook_workers.queue.settlement import Settlement
 from tenterhook_workers.queue.snapshot import Snapshot
-from tenterhook_workers.queue.store import Store
+
+MAX_EVENTS = 128
+
+
+class Taken(NamedTuple):
+    """As `lease` in common.lua returns it, after the token."""
+
+    token: str
+    id: int
+    deaths: int
+    owed: bytes | None
+    alone: bytes | None
+    entries: list[bytes]
 
 
 @dataclass(frozen=True, slots=True)
-class Terms:
+class WorkerLimits:
     lease_ms: int = 8000
     max_dead_letters: int = 100_000
     max_dead_letter_bytes: int = 256 * 1024 * 1024
@@ -35,10 +49,10 @@ class Terms:
 
 
 class Consumer:
-    def __init__(self, store: Store, terms: Terms, hooks: Sequence[str]) -> None:
-        self.store = store
-        self.terms = terms
-        self._identity = _identity(hooks)
+    def __init__(self, connection: Connection, limits: WorkerLimits) -> None:
+        self.connection = connection
+        self.limits = limits
+        self._identity = _identity(())
         self._former: set[str] = set()
 
     def serve(self, hooks: Sequence[str]) -> None:
@@ -48,13 +62,15 @@ class Consumer:
 
     async def lock(self, jobs: Sequence[bytes]) -> str | None:
         """The first that is free. Its lock has to last only until its batch is taken."""
-        job: bytes | None = await self.store.run("lock", self.terms.lease_ms // 2, *jobs)
+        job: bytes | None = await QUEUE_SCRIPTS.run(self.connection, "lock", self.limits.lease_ms // 2, *jobs)
         return job.decode() if job else None
 
     async def take(self, batch_and_job: tuple[int, str] | None) -> tuple[Taken | None, bool]:
         """That batch, or else the next whose job no worker has locked; and whether more wait."""
         token = secrets.token_hex(8)
-        more, reply = await self.store.run("take", token, self.terms.lease_ms, *batch_and_job or ())
+        more, reply = await QUEUE_SCRIPTS.run(
+            self.connection, "take", token, self.limits.lease_ms, *batch_and_job or ()
+        )
         return reply and Taken(token, *reply), bool(more)
 
     async def take_backlog(
@@ -62,31 +78,43 @@ class Consumer:
     ) -> tuple[list[Taken], float | None]:
         """Whole batches until there are enough pairs, and the seconds until the next one is due, if any."""
         token = secrets.token_hex(8)
-        taken, due_in_ms = await self.store.run(
-            "take_backlog", hook, token, self.terms.lease_ms, pairs, int(even_early)
+        taken, due_in_ms = await QUEUE_SCRIPTS.run(
+            self.connection, "take_backlog", hook, token, self.limits.lease_ms, pairs, int(even_early)
         )
         return [Taken(token, *each) for each in taken], None if due_in_ms is None else due_in_ms / 1000
 
     async def settle(self, settlement: Settlement) -> int | None:
         """How many events finished, or None if the batch is no longer ours."""
-        finished: int | None = await self.store.run("settle", *settlement.arguments())
+        finished: int | None = await QUEUE_SCRIPTS.run(self.connection, "settle", *settlement.arguments())
         return finished
 
+    async def renew(self, leases: Sequence[tuple[int, str]]) -> list[int]:
+        """Of batches, by id and token. Returns the positions of those that are no longer ours."""
+        limits, claims = self.limits, (part for lease in leases for part in lease)
+        return list(
+            await QUEUE_SCRIPTS.run(self.connection, "renew", limits.lease_ms, *claims, timeout_s=limits.lease_s / 4)
+        )
+
     async def sweep(self) -> Snapshot:
-        terms = self.terms
+        limits = self.limits
         if former := set(self._former):
-            async with self.store.operation():
-                await self.store.redis.zrem(self.store.keys.workers, *former)
+            async with self.connection.operation():
+                await self.connection.redis.zrem(self.connection.keys.workers, *former)
             self._former -= former
         return Snapshot.parse(
-            await self.store.run(
-                "sweep", self._identity, terms.lease_ms, terms.max_dead_letters, terms.max_dead_letter_bytes
+            await QUEUE_SCRIPTS.run(
+                self.connection,
+                "sweep",
+                self._identity,
+                limits.lease_ms,
+                limits.max_dead_letters,
+                limits.max_dead_letter_bytes,
             )
         )
 
     async def sign_off(self) -> None:
-        async with self.store.operation(0.5):
-            await self.store.redis.zrem(self.store.keys.workers, self._identity, *self._former)
+        async with self.connection.operation(0.5):
+            await self.connection.redis.zrem(self.connection.keys.workers, self._identity, *self._former)
 
 
 def _identity(hooks: Sequence[str]) -> str:

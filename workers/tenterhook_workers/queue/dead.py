@@ -7,9 +7,10 @@ from typing import Any, NamedTuple
 
 import msgpack
 
-from tenterhook._wire.encodings import payload_from
+from tenterhook.host import payload_from
+from tenterhook_workers.queue.connection import Connection
 from tenterhook_workers.queue.envelope import Entry
-from tenterhook_workers.queue.store import Store
+from tenterhook_workers.queue.scripts import QUEUE_SCRIPTS
 
 LETTER_ID = r"[0-9]{1,18}-[0-9]{1,18}"
 _NEWEST, _NEWEST_PAGES = 50, 20
@@ -46,14 +47,14 @@ class Filter:
 
 
 class DeadLetters:
-    def __init__(self, store: Store) -> None:
-        self._store = store
+    def __init__(self, connection: Connection) -> None:
+        self._connection = connection
 
     async def pages(self, wanted: Filter) -> AsyncIterator[list[dict[str, Any]]]:
         """Oldest first. Letters that arrive meanwhile are left out, so a retry that fails again ends."""
-        store = self._store
-        async with store.operation():
-            seconds, microseconds = await store.redis.time()
+        connection = self._connection
+        async with connection.operation():
+            seconds, microseconds = await connection.redis.time()
         now_ms = seconds * 1000 + microseconds // 1000
         end = max(0, now_ms - int((wanted.older_than_s or 0) * 1000))
         start = "-" if wanted.newer_than_s is None else str(max(0, now_ms - int(wanted.newer_than_s * 1000)))
@@ -70,7 +71,7 @@ class DeadLetters:
         return found[:_NEWEST]
 
     async def _pages(self, direction: str, start: str, end: str, wanted: Filter) -> AsyncIterator[list[dict[str, Any]]]:
-        while page := await self._store.run("dead_list", direction, start, end):
+        while page := await QUEUE_SCRIPTS.run(self._connection, "dead_list", direction, start, end):
             letters = [_letter(letter_id, summary) for letter_id, summary in page]
             start = f"({letters[-1]['id']}"
             yield [
@@ -81,17 +82,17 @@ class DeadLetters:
 
     async def get(self, letter_id: str) -> tuple[dict[str, Any], bytes] | None:
         """A letter and its stored entry."""
-        async with self._store.operation():
-            found = await self._store.redis.xrange(self._store.keys.dead, letter_id, letter_id)
+        async with self._connection.operation():
+            found = await self._connection.redis.xrange(self._connection.keys.dead, letter_id, letter_id)
         return next(((_letter(key, fields[b"summary"]), fields[b"entry"]) for key, fields in found), None)
 
     async def retry(self, letter_ids: Sequence[str]) -> tuple[int, int]:
         """How many were queued again, and how many stay because they do not fit the bound. Atomic."""
-        moved, refused = await self._store.run("dead_retry", *letter_ids)
+        moved, refused = await QUEUE_SCRIPTS.run(self._connection, "dead_retry", *letter_ids)
         return moved, refused
 
     async def purge(self, letter_ids: Sequence[str]) -> int:
-        return int(await self._store.run("dead_purge", *letter_ids))
+        return int(await QUEUE_SCRIPTS.run(self._connection, "dead_purge", *letter_ids))
 
 
 def content_of(entry: bytes) -> dict[str, Any]:

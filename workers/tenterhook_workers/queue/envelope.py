@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 import msgpack
 
-from tenterhook._model.events import Header
+from tenterhook.host import Header
 
 
 class Envelope(NamedTuple):

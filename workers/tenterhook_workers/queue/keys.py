@@ -3,7 +3,7 @@
 import re
 from dataclasses import dataclass
 
-from tenterhook.errors import ConfigError
+from tenterhook import ConfigError
 
 FORMAT = 1
 DEFAULT_NAMESPACE = "default"

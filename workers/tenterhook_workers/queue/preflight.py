@@ -10,9 +10,9 @@ from typing import Any
 from redis import exceptions
 from redis.asyncio.sentinel import MasterNotFoundError
 
-from tenterhook.errors import ConfigError
+from tenterhook import ConfigError
+from tenterhook_workers.queue.connection import Connection, RedisRefused, RedisUnavailable
 from tenterhook_workers.queue.keys import FORMAT
-from tenterhook_workers.queue.store import RedisRefused, RedisUnavailable, Store
 
 log = logging.getLogger("tenterhook")
 
@@ -22,49 +22,49 @@ _TIMEOUT_S = 2.0
 _LASTING = ("DB index", "SELECT is not allowed", "unknown command", "WRONGTYPE", "DENIED")
 
 
-async def refuse_unusable(store: Store) -> dict[str, Any]:
+async def refuse_unusable(connection: Connection) -> dict[str, Any]:
     """Raises `ConfigError` for a Redis that we cannot use. Returns its INFO, if this user may read that."""
-    async with _asking(store):
-        info = await _info(store)
+    async with _asking(connection):
+        info = await _info(connection)
         if info.get("cluster_enabled"):
-            raise ConfigError(f"{store!r} is a Redis Cluster, which is not supported: use one primary or Sentinel")
+            raise ConfigError(f"{connection!r} is a Redis Cluster, which is not supported: use one primary or Sentinel")
         if info.get("redis_mode", info.get("server_mode")) == "sentinel":
-            raise ConfigError(f"{store!r} is a Sentinel: use redis+sentinel://HOST:PORT/NAME")
+            raise ConfigError(f"{connection!r} is a Sentinel: use redis+sentinel://HOST:PORT/NAME")
         version = str(info.get("redis_version", OLDEST_REDIS))
         if int(version.partition(".")[0]) < OLDEST_REDIS:
-            raise ConfigError(f"{store!r} is version {version}; Tenterhook needs Redis 7 or later, or Valkey")
-        stored = await store.redis.get(store.keys.format)
+            raise ConfigError(f"{connection!r} is version {version}; Tenterhook needs Redis 7 or later, or Valkey")
+        stored = await connection.redis.get(connection.keys.format)
     if stored not in (None, str(FORMAT).encode()):
         raise ConfigError(
-            f"{store!r} holds data of format {stored.decode(errors='replace')[:20]!r} in namespace "
-            f"{store.keys.namespace!r}, which is newer than format {FORMAT}: upgrade Tenterhook"
+            f"{connection!r} holds data of format {stored.decode(errors='replace')[:20]!r} in namespace "
+            f"{connection.keys.namespace!r}, which is newer than format {FORMAT}: upgrade Tenterhook"
         )
     return info
 
 
-async def prepare(store: Store) -> None:
+async def prepare(connection: Connection) -> None:
     """For those who will write: also marks the format, and warns of settings that can lose events."""
-    info = await refuse_unusable(store)
-    async with _asking(store):
+    info = await refuse_unusable(connection)
+    async with _asking(connection):
         with suppress(exceptions.OutOfMemoryError, exceptions.ReadOnlyError):
-            await store.redis.set(store.keys.format, FORMAT, nx=True)
+            await connection.redis.set(connection.keys.format, FORMAT, nx=True)
     if not info:
-        log.warning("%r does not allow INFO, so its eviction policy, persistence and memory go unchecked", store)
+        log.warning("%r does not allow INFO, so its eviction policy, persistence and memory go unchecked", connection)
         return
     if str(info.get("maxmemory_policy")).startswith("allkeys"):
         log.warning(
             "%r may evict accepted events: its maxmemory-policy is %s. Set it to noeviction",
-            store,
+            connection,
             info["maxmemory_policy"],
         )
     if not info.get("aof_enabled"):
-        log.warning("%r has no append-only file, so a crash loses accepted events. Set appendonly yes", store)
+        log.warning("%r has no append-only file, so a crash loses accepted events. Set appendonly yes", connection)
 
 
-async def _info(store: Store) -> dict[str, Any]:
+async def _info(connection: Connection) -> dict[str, Any]:
     """Empty if an ACL forbids it, or the command has been renamed."""
     try:
-        return dict(await store.redis.info())
+        return dict(await connection.redis.info())
     except exceptions.ResponseError as error:
         if isinstance(error, exceptions.NoPermissionError) or str(error).startswith("unknown command"):
             return {}
@@ -72,30 +72,32 @@ async def _info(store: Store) -> dict[str, Any]:
 
 
 @asynccontextmanager
-async def _asking(store: Store) -> AsyncIterator[None]:
-    """An operation that holds no payload, so its errors can say more than `Store` may."""
-    async with store.operation(_TIMEOUT_S):
+async def _asking(connection: Connection) -> AsyncIterator[None]:
+    """An operation that holds no payload, so its errors can say more than `Connection` may."""
+    async with connection.operation(_TIMEOUT_S):
         try:
             yield
         except exceptions.RedisError as error:
-            if explained := _explained(store, error):
+            if explained := _explained(connection, error):
                 raise explained from None
             raise
 
 
-def _explained(store: Store, error: exceptions.RedisError) -> RedisUnavailable | None:
+def _explained(connection: Connection, error: exceptions.RedisError) -> RedisUnavailable | None:
     text, cause = str(error), error.__context__
     if type(error) in (exceptions.ResponseError, exceptions.BusyLoadingError):
         # What follows an unknown command is its arguments, and those of AUTH are the password.
         answer = text.partition(", with args")[0][:200]
-        return (RedisRefused if text.startswith(_LASTING) else RedisUnavailable)(f"{store!r} answered: {answer}")
+        return (RedisRefused if text.startswith(_LASTING) else RedisUnavailable)(f"{connection!r} answered: {answer}")
     if isinstance(error, MasterNotFoundError) and "AuthenticationError" in text:
-        return RedisRefused(f"a Sentinel of {store!r} refused the sentinel_username or sentinel_password")
-    if isinstance(cause, FileNotFoundError) and store.url.startswith("rediss"):
-        return RedisRefused(f"a certificate or key file that the URL of {store!r} names does not exist")
+        return RedisRefused(f"a Sentinel of {connection!r} refused the sentinel_username or sentinel_password")
+    if isinstance(cause, FileNotFoundError) and connection.url.startswith("rediss"):
+        return RedisRefused(f"a certificate or key file that the URL of {connection!r} names does not exist")
     if isinstance(cause, ssl.SSLError) and not isinstance(cause, ssl.SSLCertVerificationError):
-        return RedisUnavailable(f"TLS with {store!r} failed: {cause.reason or 'a file in its URL is not PEM'}")
+        return RedisUnavailable(f"TLS with {connection!r} failed: {cause.reason or 'a file in its URL is not PEM'}")
     # Redis sends its reason and hangs up, and we may be writing by then.
     if isinstance(cause, ConnectionResetError | BrokenPipeError) or re.search("closed by server|max number", text):
-        return RedisUnavailable(f"{store!r} hung up: check TLS, client certificates, protected mode and maxclients")
+        return RedisUnavailable(
+            f"{connection!r} hung up: check TLS, client certificates, protected mode and maxclients"
+        )
     return None

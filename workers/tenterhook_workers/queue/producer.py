@@ -2,13 +2,13 @@
 
 import asyncio
 from collections import Counter, deque
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from time import monotonic
 
-from tenterhook_workers.fleet.metrics import QueueMetrics
+from tenterhook_workers.queue.connection import Connection, RedisFull, RedisUnavailable
 from tenterhook_workers.queue.envelope import Envelope
-from tenterhook_workers.queue.store import RedisFull, RedisUnavailable, Store
+from tenterhook_workers.queue.scripts import QUEUE_SCRIPTS
 
 # Callers are promised an answer within a second.
 _DEADLINE_S = 0.8
@@ -16,6 +16,9 @@ _LINGER_S, _CROWDED_S, _ENOUGH = 0.005, 0.05, 32
 _PUT_EVENTS = 512
 _PUT_BYTES = 4 * 1024 * 1024
 _DROP_REASONS = {ord("q"): "queue_full", ord("o"): "org_full", ord("r"): "redis_full"}
+
+CountPut = Callable[[str, str, str | None, int], None]
+"""Told of a point, an org, why its events were dropped if they were, and how many there were."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -40,10 +43,10 @@ class _Put:
 class Producer:
     """A lone event goes at once. Those that arrive while a put is under way go together in the next."""
 
-    def __init__(self, store: Store, bound: Bound, metrics: QueueMetrics, min_replicas: int = 0) -> None:
-        self._store = store
+    def __init__(self, connection: Connection, bound: Bound, count: CountPut, min_replicas: int = 0) -> None:
+        self._connection = connection
         self._bound = bound
-        self._metrics = metrics
+        self._count_put = count
         self._min_replicas = min_replicas
         self._puts: deque[_Put] = deque()
         self._sender: asyncio.Task[None] | None = None
@@ -52,7 +55,7 @@ class Producer:
 
     async def publish_bound(self) -> None:
         """A put of no events, so that `status` and `dead retry` know the bound before the first one."""
-        await self._store.run("put", self._bound.events, self._bound.bytes, self._bound.per_org)
+        await QUEUE_SCRIPTS.run(self._connection, "put", self._bound.events, self._bound.bytes, self._bound.per_org)
 
     def put(self, envelopes: Sequence[Envelope]) -> asyncio.Future[None]:
         """Done once each is in Redis or counted as dropped; otherwise it raises `RedisUnavailable`."""
@@ -76,7 +79,7 @@ class Producer:
     async def _send_all(self) -> None:
         try:
             while self._puts:
-                await self._gather_company()
+                await self._linger()
                 put = self._puts.popleft()
                 failure: Exception | None = None
                 try:
@@ -93,37 +96,37 @@ class Producer:
         finally:
             self._sender = None
 
-    async def _gather_company(self) -> None:
+    async def _linger(self) -> None:
         """A round trip costs the front end as much as several calls, so while callers overlap it waits for more."""
         is_crowded = monotonic() < self._crowded_until
         if is_crowded and len(self._puts) == 1 and len(self._puts[0].points) < _ENOUGH:
             await asyncio.sleep(_LINGER_S)
 
     async def _send(self, put: _Put) -> bytes:
-        store, bound = self._store, self._bound
+        connection, bound = self._connection, self._bound
         arguments = (bound.events, bound.bytes, bound.per_org, *put.arguments)
         time_left_s = put.deadline - monotonic()
         if time_left_s <= 0:
-            raise RedisUnavailable(f"{store!r} did not answer in time")
+            raise RedisUnavailable(f"{connection!r} did not answer in time")
         try:
             if not self._min_replicas:
-                return bytes(await store.run("put", *arguments, timeout_s=time_left_s))
+                return bytes(await QUEUE_SCRIPTS.run(connection, "put", *arguments, timeout_s=time_left_s))
             # WAIT vouches only for what its own connection wrote.
-            async with store.operation(time_left_s), store.redis.client() as connection:
-                answers = bytes(await store.script("put", *arguments, client=connection))
+            async with connection.operation(time_left_s), connection.redis.client() as client:
+                answers = bytes(await QUEUE_SCRIPTS.run_on(client, "put", connection.keys.prefix, *arguments))
                 if b"a" not in answers:
                     return answers
                 wait_ms = max(1, int((put.deadline - monotonic()) * 900))
-                replicas = await connection.wait(self._min_replicas, wait_ms)
+                replicas = await client.wait(self._min_replicas, wait_ms)
         except RedisFull:
             return b"r" * len(put.points)
         if replicas < self._min_replicas:
-            await store.reconnect()
-            raise RedisUnavailable(f"{replicas} of {self._min_replicas} replicas of {store!r} confirmed in time")
+            await connection.reconnect()
+            raise RedisUnavailable(f"{replicas} of {self._min_replicas} replicas of {connection!r} confirmed in time")
         return answers
 
     def _count(self, put: _Put, answers: bytes) -> None:
         for (point, org_id, answer), events in Counter(
             zip(put.points, put.arguments[::2], answers, strict=True)
         ).items():
-            self._metrics.count_put(point, str(org_id), _DROP_REASONS.get(answer), events)
+            self._count_put(point, str(org_id), _DROP_REASONS.get(answer), events)

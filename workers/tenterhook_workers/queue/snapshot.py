@@ -4,7 +4,8 @@ import json
 from dataclasses import dataclass
 from typing import Any, Self
 
-from tenterhook_workers.queue.store import TIMEOUT_S, Store
+from tenterhook_workers.queue.connection import TIMEOUT_S, Connection
+from tenterhook_workers.queue.scripts import QUEUE_SCRIPTS
 
 DROP_REASONS = ("queue_full", "org_full", "redis_full")
 
@@ -72,5 +73,5 @@ class Snapshot:
         )
 
 
-async def snapshot(store: Store, timeout_s: float = TIMEOUT_S) -> Snapshot:
-    return Snapshot.parse(await store.run("snapshot", timeout_s=timeout_s))
+async def snapshot(connection: Connection, timeout_s: float = TIMEOUT_S) -> Snapshot:
+    return Snapshot.parse(await QUEUE_SCRIPTS.run(connection, "snapshot", timeout_s=timeout_s))

@@ -6,7 +6,7 @@ from urllib.parse import urlsplit
 from redis.asyncio import ConnectionPool, Sentinel, SentinelConnectionPool
 from redis.asyncio.connection import parse_url
 
-from tenterhook.errors import ConfigError
+from tenterhook import ConfigError
 
 _SCHEMES = ("redis", "rediss", "unix", "redis+sentinel", "rediss+sentinel")
 _SENTINEL_PORT = 26379

@@ -9,8 +9,8 @@ from typing import Any
 import arq.worker
 from arq.connections import ArqRedis
 
+from tenterhook_workers.queue.connection import RedisUnavailable
 from tenterhook_workers.queue.consumer import Consumer
-from tenterhook_workers.queue.store import RedisUnavailable
 from tenterhook_workers.runtime.dispatcher import Dispatcher
 
 _WINDOW = 16
@@ -25,11 +25,11 @@ class ArqWorker(arq.worker.Worker):
     def __init__(
         self, consumer: Consumer, dispatcher: Dispatcher, spawn: Callable[[Coroutine[Any, Any, None]], object]
     ) -> None:
-        store = consumer.store
+        connection = consumer.connection
         super().__init__(
             [arq.worker.func(self._take_batches, name="batch", max_tries=2**31)],
-            queue_name=store.keys.jobs,
-            redis_pool=ArqRedis(store.redis.connection_pool),
+            queue_name=connection.keys.jobs,
+            redis_pool=ArqRedis(connection.redis.connection_pool),
             handle_signals=False,
             job_timeout=_NO_TIMEOUT_S,
             keep_result=0,
@@ -37,7 +37,7 @@ class ArqWorker(arq.worker.Worker):
             job_deserializer=_job_for,
             log_results=False,
         )
-        self.news = asyncio.Event()
+        self.notified = asyncio.Event()
         """Set it when there may be a job."""
         self._consumer = consumer
         self._dispatcher = dispatcher
@@ -46,12 +46,12 @@ class ArqWorker(arq.worker.Worker):
 
     async def main(self) -> None:
         while True:
-            await self.news.wait()
+            await self.notified.wait()
             await self._dispatcher.until(lambda: self._dispatcher.has_room)
-            self.news.clear()
-            # Whoever sweeps reports the trouble, and sets `news` again.
+            self.notified.clear()
+            # Whoever sweeps reports the trouble, and sets `notified` again.
             with suppress(RedisUnavailable):
-                async with self._consumer.store.operation():
+                async with self._consumer.connection.operation():
                     await self._poll_iteration()
             if self.tasks:
                 # Not awaited itself, since arq would swallow our cancellation.
@@ -64,12 +64,12 @@ class ArqWorker(arq.worker.Worker):
         if job_ids and (job := await self._consumer.lock(job_ids)):
             self.tasks[job] = self.loop.create_task(self.run_job(job, 0))
         if len(job_ids) > 1:
-            self.loop.call_later(_LOOK_AGAIN_S, self.news.set)
+            self.loop.call_later(_LOOK_AGAIN_S, self.notified.set)
 
     async def run_job(self, job_id: str, score: int) -> None:
         # A job that this loses is replaced by the sweep. arq's own commands have no deadline but this one.
         with suppress(RedisUnavailable):
-            async with self._consumer.store.operation() as self._deadline:
+            async with self._consumer.connection.operation() as self._deadline:
                 await super().run_job(job_id, score)
 
     async def finish_job(self, *_: Any) -> None:
@@ -89,14 +89,14 @@ class ArqWorker(arq.worker.Worker):
             while more:
                 await dispatcher.until(lambda: dispatcher.has_room or dispatcher.is_paused)
                 if dispatcher.is_paused:
-                    self.news.set()
+                    self.notified.set()
                     return
                 more = await self._take(None)
 
     async def _take(self, job: tuple[int, str] | None) -> bool:
         taken, more = await self._consumer.take(job)
         if taken:
-            self._spawn(self._dispatcher.see_through(self._dispatcher.accept(taken)))
+            self._spawn(self._dispatcher.run_and_settle(self._dispatcher.accept(taken)))
         return more
 
 

@@ -10,13 +10,13 @@ from contextlib import suppress
 from time import monotonic
 from typing import Any
 
-from tenterhook_workers.queue.batch import MAX_EVENTS, Batch
-from tenterhook_workers.queue.consumer import Consumer
+from tenterhook_workers.queue.connection import RedisUnavailable
+from tenterhook_workers.queue.consumer import MAX_EVENTS, Consumer
 from tenterhook_workers.queue.dead import BACKLOG_FULL, HOOK_MISSING, Failure
 from tenterhook_workers.queue.snapshot import Snapshot
-from tenterhook_workers.queue.store import RedisUnavailable
+from tenterhook_workers.runtime.batch import Batch
 from tenterhook_workers.runtime.dispatcher import Dispatcher
-from tenterhook_workers.runtime.lane import Lane
+from tenterhook_workers.runtime.pacing import PacedLane
 
 log = logging.getLogger("tenterhook")
 
@@ -34,31 +34,31 @@ class Backlogs:
         self._consumer = consumer
         self._dispatcher = dispatcher
         self._spawn = spawn
-        self._news: dict[str, asyncio.Event] = {}
+        self._notified: dict[str, asyncio.Event] = {}
         self._explained: set[tuple[str, str]] = set()
         self._missing_since: dict[str, float] = {}
 
-    def nudge(self, hook: str) -> None:
-        if hook in self._news:
-            self._news[hook].set()
+    def wake(self, hook: str) -> None:
+        if hook in self._notified:
+            self._notified[hook].set()
 
-    async def feed(self, lane: Lane) -> None:
+    async def feed(self, lane: PacedLane) -> None:
         """Until the lane is retired."""
-        dispatcher, news = self._dispatcher, self._news.setdefault(lane.hook.name, asyncio.Event())
+        dispatcher, notified = self._dispatcher, self._notified.setdefault(lane.hook.name, asyncio.Event())
         due_in_s: float | None = 0
         while True:
             if due_in_s != 0:
                 with suppress(TimeoutError):
                     async with asyncio.timeout(due_in_s):
-                        await news.wait()
-            await dispatcher.until(lambda: not dispatcher.is_paused and lane.appetite())
+                        await notified.wait()
+            await dispatcher.until(lambda: not dispatcher.is_paused and lane.pairs_wanted())
             if dispatcher.lanes.get(lane.hook.name) is not lane:
                 return
-            news.clear()
+            notified.clear()
             try:
-                _, due_in_s = await self._take(lane.hook.name, lane.appetite())
+                _, due_in_s = await self._take(lane.hook.name, lane.pairs_wanted())
             except RedisUnavailable:
-                due_in_s = self._consumer.terms.beat_s
+                due_in_s = self._consumer.limits.beat_s
                 continue
             if due_in_s != 0:
                 lane.behind = False
@@ -69,11 +69,11 @@ class Backlogs:
         # Equal shares for the hooks with a backlog, and one more for all that are healthy.
         shares = len(fleet.backlogs) + 1
         room = 0 if fleet.held_letters else fleet.max_dead_letters - fleet.dead_letters
-        now, patience_s = monotonic(), _MISSING_IS_DOWN_AFTER_LEASES * self._consumer.terms.lease_s
+        now, patience_s = monotonic(), _MISSING_IS_DOWN_AFTER_LEASES * self._consumer.limits.lease_s
         self._missing_since = {hook: self._missing_since.get(hook, now) for hook in fleet.backlogs.keys() - served}
         buried = 0
         for hook, backlog in fleet.backlogs.items():
-            self.nudge(hook)  # In case a notification was lost.
+            self.wake(hook)  # In case a notification was lost.
             lane = self._dispatcher.lanes.get(hook)
             is_down, failure = lane and lane.is_down, BACKLOG_FULL
             if hook not in served:
@@ -94,7 +94,7 @@ class Backlogs:
                     buried += await self._bury(hook, min(excess, room - buried, 8 * MAX_EVENTS), failure)
         for hook, lane in self._dispatcher.lanes.items():
             if lane.behind:  # Other workers may have emptied its backlog, and only a look can tell it so.
-                self.nudge(hook)
+                self.wake(hook)
         self._explained = {each for each in self._explained if each[0] in fleet.backlogs}
         return buried > 0
 
@@ -114,7 +114,7 @@ class Backlogs:
             self.taking -= 1
             dispatcher.notify()
         for batch in batches:
-            self._spawn(dispatcher.see_through(batch))
+            self._spawn(dispatcher.run_and_settle(batch))
         return batches, due_in_s
 
     def _explain(self, hook: str, message: str) -> None:

@@ -6,14 +6,12 @@ from collections.abc import Callable, Sequence
 from contextlib import suppress
 from time import monotonic
 
-from tenterhook._engine.chain import Record
-from tenterhook._model.failures import ids_of
-from tenterhook._registry.hook import Hook
-from tenterhook_workers.queue.batch import Batch, Taken
-from tenterhook_workers.queue.consumer import Consumer
+from tenterhook.host import Hook, Monitor, ids_of
+from tenterhook_workers.queue.connection import RedisUnavailable
+from tenterhook_workers.queue.consumer import Consumer, Taken
 from tenterhook_workers.queue.dead import WORKER_DIED, Failure
-from tenterhook_workers.queue.store import RedisUnavailable
-from tenterhook_workers.runtime.lane import Lane
+from tenterhook_workers.runtime.batch import Batch
+from tenterhook_workers.runtime.pacing import PacedLane
 
 log = logging.getLogger("tenterhook")
 
@@ -24,25 +22,23 @@ _SETTLES_AT_ONCE = 8
 
 
 class Dispatcher:
-    def __init__(
-        self, consumer: Consumer, hooks: Sequence[Hook], record: Record, count_finished: Callable[[int], None]
-    ) -> None:
-        self.lanes: dict[str, Lane] = {}
+    def __init__(self, consumer: Consumer, monitor: Monitor, count_finished: Callable[[int], None]) -> None:
+        self.lanes: dict[str, PacedLane] = {}
         self.held: set[Batch] = set()
         self._consumer = consumer
         self._count_finished = count_finished
-        self._record = record
-        self._stopping = False
+        self._monitor = monitor
+        self._is_stopped = True
         self._isolating = asyncio.Lock()
         self._settles = asyncio.Semaphore(_SETTLES_AT_ONCE)
         self._watchers: dict[asyncio.Future[None], Callable[[], object]] = {}
-        self.adopt(hooks)
-
-    def adopt(self, hooks: Sequence[Hook]) -> list[Lane]:
-        """Returns the new lanes. That of a hook which is gone stays until `retire`, for the pairs that it is owed."""
-        added = [Lane(hook, self._record, self.notify) for hook in hooks if hook.name not in self.lanes]
-        self.lanes |= {lane.hook.name: lane for lane in added}
         self._names_at: dict[str, list[str]] = {}
+
+    def adopt(self, hooks: Sequence[Hook]) -> list[PacedLane]:
+        """Returns the new lanes. That of a hook which is gone stays until `retire`, for the pairs that it is owed."""
+        added = [PacedLane(hook, self._monitor, self.notify) for hook in hooks if hook.name not in self.lanes]
+        self.lanes |= {lane.hook.name: lane for lane in added}
+        self._names_at = {}
         for hook in hooks:
             self._names_at.setdefault(hook.point.name, []).append(hook.name)
             if self.lanes[hook.name].hook is not hook:
@@ -59,7 +55,7 @@ class Dispatcher:
 
     @property
     def is_paused(self) -> bool:
-        return self._stopping or self._isolating.locked()
+        return self._is_stopped or self._isolating.locked()
 
     @property
     def has_room(self) -> bool:
@@ -81,7 +77,7 @@ class Dispatcher:
                 met.set_result(None)
 
     def accept(self, taken: Taken, *, from_backlog: bool = False, bury_as: Failure | None = None) -> Batch:
-        """Takes charge of a batch at once, so that `has_room` is up to date. Then await `see_through`."""
+        """Takes charge of a batch at once, so that `has_room` is up to date. Then await `run_and_settle`."""
         batch = Batch(taken, lambda point: self._names_at.get(point, ()))
         self.held.add(batch)
         if batch.alone:
@@ -98,7 +94,7 @@ class Dispatcher:
             self._distribute(batch, batch.pairs(), force=from_backlog)
         return batch
 
-    async def see_through(self, batch: Batch) -> None:
+    async def run_and_settle(self, batch: Batch) -> None:
         try:
             going = True
             if batch.deaths >= _SUSPECT_AFTER_DEATHS and batch.open_pairs:
@@ -112,9 +108,13 @@ class Dispatcher:
             self.held.discard(batch)
             self.notify()
 
+    def start(self) -> None:
+        self._is_stopped = False
+        self.notify()
+
     async def stop(self, grace_s: float) -> None:
         """Lets running pairs finish for this long, and hands all others back."""
-        self._stopping = True
+        self._is_stopped = True
         await self._recall(grace_s)
 
     def _distribute(self, batch: Batch, pairs: dict[str, list[int]], *, force: bool) -> None:
@@ -134,7 +134,7 @@ class Dispatcher:
                 async with self._settles:
                     finished = await self._consumer.settle(settlement)
             except RedisUnavailable:
-                await asyncio.sleep(self._consumer.terms.retry_s)
+                await asyncio.sleep(self._consumer.limits.retry_s)
                 continue
             self._count_finished(finished or 0)
             return finished is not None and not settlement.is_last
@@ -154,14 +154,14 @@ class Dispatcher:
 
         The whole worker waits meanwhile, so it is given a limited time, which doubles with each death.
         """
-        allowed_s = self._consumer.terms.lease_s * 2 ** min(batch.deaths - _SUSPECT_AFTER_DEATHS, 10)
+        allowed_s = self._consumer.limits.lease_s * 2 ** min(batch.deaths - _SUSPECT_AFTER_DEATHS, 10)
         pairs = batch.pairs()
         async with self._isolating:
             log.warning("%d workers died holding batch %d; running its pairs one by one", batch.deaths, batch.id)
             await self._recall(allowed_s)
             ends = monotonic() + allowed_s
             for hook in pairs.keys() & self.lanes.keys():
-                while pairs[hook] and hook in self.lanes and not self._stopping and monotonic() < ends:
+                while pairs[hook] and hook in self.lanes and not self._is_stopped and monotonic() < ends:
                     if not await self._run_alone(batch, pairs[hook].pop(0), self.lanes[hook], ends):
                         return False
         self.notify()
@@ -170,7 +170,7 @@ class Dispatcher:
         self._distribute(batch, pairs, force=True)
         return True
 
-    async def _run_alone(self, batch: Batch, index: int, lane: Lane, ends: float) -> bool:
+    async def _run_alone(self, batch: Batch, index: int, lane: PacedLane, ends: float) -> bool:
         batch.alone = (index, lane.hook.name)
         if not await self._settle(batch):
             return False

@@ -4,18 +4,19 @@ import asyncio
 import logging
 from collections.abc import Callable, Coroutine
 from contextlib import suppress
+from dataclasses import replace
 from time import monotonic
 from typing import Any
 
 from prometheus_client import CollectorRegistry, Counter
 
-from tenterhook._registry.hook import Hook
-from tenterhook._registry.hooks import Hooks
+from tenterhook.host import Engine, HookSet
+from tenterhook_workers.fleet.counters import SharedCounterStore
 from tenterhook_workers.fleet.metrics import HookMetrics
 from tenterhook_workers.fleet.publisher import Publisher, describe_hooks
-from tenterhook_workers.queue.consumer import Consumer, Terms
+from tenterhook_workers.queue.connection import Connection, RedisFull, RedisUnavailable
+from tenterhook_workers.queue.consumer import Consumer, WorkerLimits
 from tenterhook_workers.queue.notifications import listen
-from tenterhook_workers.queue.store import RedisFull, RedisUnavailable, Store
 from tenterhook_workers.runtime.arq_worker import ArqWorker
 from tenterhook_workers.runtime.backlogs import Backlogs
 from tenterhook_workers.runtime.dispatcher import Dispatcher
@@ -28,18 +29,19 @@ _BETWEEN_SWEEPS_S = 0.02
 
 
 class Worker:
-    def __init__(self, hooks: Hooks, store: Store, terms: Terms, registry: CollectorRegistry) -> None:
+    def __init__(self, connection: Connection, limits: WorkerLimits, registry: CollectorRegistry) -> None:
         finished = Counter("tenterhook_events_finished", "Events that left the queue.", registry=registry)
-        self._hooks, served = hooks, hooks._of_kind(blocking=False)
-        self._metrics = metrics = HookMetrics(registry, served)
+        self._metrics = metrics = HookMetrics(registry)
         self.is_ready = False
-        self._store = store
-        self._consumer = Consumer(store, terms, [hook.name for hook in served])
-        self._dispatcher = Dispatcher(self._consumer, served, metrics.record, finished.inc)
-        self.publisher = Publisher(store, metrics, self._describe)
+        self.counter_store = SharedCounterStore(connection)
+        self.publisher = Publisher(connection, metrics, self._describe)
+        self._engine = Engine(metrics, counter_store=self.counter_store)
+        self._connection = connection
+        self._consumer = Consumer(connection, limits)
+        self._dispatcher = Dispatcher(self._consumer, metrics, finished.inc)
         self._backlogs = Backlogs(self._consumer, self._dispatcher, self._spawn)
         self._arq = ArqWorker(self._consumer, self._dispatcher, self._spawn)
-        self._leases = LeaseKeeper(store, terms, self._dispatcher.held, self._last_active)
+        self._leases = LeaseKeeper(connection, limits, self._dispatcher.held, self._last_active)
         self._tasks: set[asyncio.Task[None]] = set()
         self._sweep_now = asyncio.Event()
         self._turned_at = monotonic()
@@ -51,11 +53,10 @@ class Worker:
         If a hook blocks the event loop for good, the leases are let go and another thread calls `on_stuck`.
         """
         self._leases.start(on_stuck)
-        listening = listen(self._store, self._woken, self._consumer.terms.retry_s)
+        listening = listen(self._connection, self._woken, self._consumer.limits.retry_s)
         for job in (self._arq.main(), listening, self._sweep(), self._tick()):
             self._spawn(job)
-        for lane in self._dispatcher.lanes.values():
-            self._spawn(self._backlogs.feed(lane))
+        self._dispatcher.start()
         try:
             stopped: asyncio.Future[Any] = asyncio.create_task(stop.wait())
             await asyncio.wait([stopped, self._crashed], return_when=asyncio.FIRST_COMPLETED)
@@ -64,25 +65,29 @@ class Worker:
             if self._crashed.done():
                 self._crashed.result()
         finally:
-            await self._close()
+            await self._stop()
 
-    def adopt(self, hooks: Hooks) -> None:
-        """While it runs. Every pair that starts from now on gets these."""
-        self._hooks, served = hooks, hooks._of_kind(blocking=False)
-        self._metrics.track(served)
-        for lane in self._dispatcher.adopt(served):
+    async def adopt(self, hook_set: HookSet) -> None:
+        """Every pair that starts from now on gets these."""
+        await self._engine.adopt(replace(hook_set, hooks=tuple(hook_set.queued)))
+        self._metrics.track(hook_set.queued)
+        for lane in self._dispatcher.adopt(hook_set.queued):
             self._spawn(self._backlogs.feed(lane))
         self._consumer.serve(list(self._dispatcher.lanes))
         self._sweep_now.set()
 
-    def retire(self, hooks: list[Hook]) -> None:
-        for hook in hooks:
+    async def retire(self, old: HookSet) -> None:
+        for hook in set(old.queued).difference(self._engine.hook_set.hooks):
             self._dispatcher.retire(hook)
         self._consumer.serve(list(self._dispatcher.lanes))
+        await self._engine.retire(old)
+
+    async def close(self) -> None:
+        await self._engine.close()
 
     def _describe(self) -> dict[str, Any]:
-        hooks = describe_hooks(self._hooks._of_kind(blocking=False))
-        return {"kind": "worker", "revision": self._hooks._policy_revision or "", "hooks": hooks}
+        hook_set = self._engine.hook_set
+        return {"kind": "worker", "revision": hook_set.revision or "", "hooks": describe_hooks(hook_set.hooks)}
 
     async def _drain(self, grace_s: float) -> None:
         dispatcher = self._dispatcher
@@ -95,7 +100,7 @@ class Worker:
         except TimeoutError:
             log.warning("stopping with %d batches unsettled; another worker will take them", len(dispatcher.held))
 
-    async def _close(self) -> None:
+    async def _stop(self) -> None:
         self._leases.stop()
         for lane in self._dispatcher.lanes.values():
             lane.close()
@@ -121,7 +126,7 @@ class Worker:
         while True:
             self._turned_at = monotonic()
             self._sweep_now.set()
-            await asyncio.sleep(self._consumer.terms.beat_s)
+            await asyncio.sleep(self._consumer.limits.beat_s)
 
     async def _sweep(self) -> None:
         while True:
@@ -130,22 +135,22 @@ class Worker:
             try:
                 fleet = await self._consumer.sweep()
                 if fleet.at_maxmemory:
-                    raise RedisFull(f"{self._store!r} is at maxmemory, so arq cannot lock a job: give it more")
+                    raise RedisFull(f"{self._connection!r} is at maxmemory, so arq cannot lock a job: give it more")
                 self.is_ready = True
-                self._store.report(None)
-                self._arq.news.set()  # In case a notification was lost.
+                self._connection.report(None)
+                self._arq.notified.set()  # In case a notification was lost.
                 if not self._dispatcher.is_paused and await self._backlogs.review(fleet):
                     self._sweep_now.set()
                     continue
             except RedisUnavailable as error:
                 self.is_ready = False
-                self._store.report(error)
+                self._connection.report(error)
             await asyncio.sleep(_BETWEEN_SWEEPS_S)
 
     def _woken(self, hook: str) -> None:
         if not hook:
-            self._arq.news.set()
+            self._arq.notified.set()
         elif lane := self._dispatcher.lanes.get(hook):
-            self._backlogs.nudge(hook)
+            self._backlogs.wake(hook)
             if lane.is_down:
                 self._sweep_now.set()

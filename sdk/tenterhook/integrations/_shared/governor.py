@@ -27,7 +27,7 @@ class Governor:
             raise ConfigError(f"an adapter takes a Client or an AsyncClient, not a {type(client).__name__}")
         if client._core.options.wire != "v1":
             raise ConfigError('an adapter needs a client with wire="v1": on v0alpha1 no hook could guard a tool call')
-        if client._hooks is not None and (guards := [hook for hook in client._hooks._of_operations() if hook.is_guard]):
+        if client._hook_set and (guards := [hook for hook in client._hook_set.operation_hooks if hook.is_guard]):
             raise ConfigError(
                 f"{guards[0].name!r} is an operation guard, which only an AgentLoop can enforce: use a point's hook"
             )

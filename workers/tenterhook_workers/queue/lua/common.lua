@@ -4,7 +4,7 @@ local STATE, ORGS, SHARES = prefix .. 'state', prefix .. 'orgs', prefix .. 'shar
 local BATCHES, WAITING, LEASES = prefix .. 'batches', prefix .. 'waiting', prefix .. 'leases'
 local JOBS, WAKE, WORKERS = prefix .. 'jobs', prefix .. 'wake', prefix .. 'workers'
 local BACKLOG_EVENTS, BACKLOG_BYTES = prefix .. 'backlog-events', prefix .. 'backlog-bytes'
-local DEAD, HELD, BREAKERS = prefix .. 'dead', prefix .. 'held', prefix .. 'breakers'
+local DEAD, HELD = prefix .. 'dead', prefix .. 'held'
 local BATCH_EVENTS, BATCH_BYTES = 128, 1048576
 -- Of maxmemory. The rest is room for workers, since even draining has to write.
 local MEMORY_SHARE = 0.8
@@ -161,7 +161,7 @@ local function oldest_age_ms()
   return oldest_ms and math.max(0, now_ms - oldest_ms) or 0
 end
 
--- What fleet.py reads.
+-- What snapshot.py reads.
 local function snapshot()
   local used, allowed = memory()
   return {

@@ -1,6 +1,6 @@
--- Put after ../common.lua in the scripts here, which write and read the dashboard's summaries.
+-- Put after the queue's common.lua in the scripts here.
 local PROCESSES, TIMELINE = prefix .. 'summary:processes', prefix .. 'summary:timeline'
-local DENIALS = prefix .. 'summary:denials'
+local DENIALS, BREAKERS = prefix .. 'summary:denials', prefix .. 'breakers'
 local SUMMARY_MS, SILENT_MS = 3600000, 60000
 local this_minute = math.floor(now_ms / 60000)
 

@@ -3,26 +3,15 @@
 import asyncio
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
-from typing import NamedTuple
 
 import msgpack
 
-from tenterhook_workers.queue.dead import UNREADABLE_ENTRY, Failure, summarize
+from tenterhook import Event
+from tenterhook.host import Hook, frames, payload_from
+from tenterhook_workers.queue.consumer import MAX_EVENTS, Taken
+from tenterhook_workers.queue.dead import HOOK_MISSING, TIMED_OUT, UNREADABLE_ENTRY, Failure, summarize
 from tenterhook_workers.queue.envelope import Entry
 from tenterhook_workers.queue.settlement import Letter, Parking, Settlement
-
-MAX_EVENTS = 128
-
-
-class Taken(NamedTuple):
-    """As `lease` in common.lua returns it, after the token."""
-
-    token: str
-    id: int
-    deaths: int
-    owed: bytes | None
-    alone: bytes | None
-    entries: list[bytes]
 
 
 class Batch:
@@ -66,6 +55,20 @@ class Batch:
                 by_hook.setdefault(hook, []).append(index)
         return by_hook
 
+    def event_for(self, index: int, hook: Hook) -> Event | None:
+        if self.lost:
+            return None
+        entry = self.entries[index]
+        envelope, header = entry.envelope, entry.header()
+        if envelope.point != hook.point.name:  # Another hooks file uses this name for another point.
+            self.bury(index, hook.name, HOOK_MISSING, ran=False)
+        elif envelope.hooks is None and not hook.covers(header):
+            self.succeed(index, hook.name)
+        else:
+            payload = payload_from(envelope.encoding, envelope.payload, read_only=False)
+            return hook.point.event(header, payload, envelope.attempt, envelope.trace)
+        return None
+
     def succeed(self, index: int, hook: str) -> None:
         self._discharge(index, hook)
         self._count_outcome()
@@ -76,6 +79,10 @@ class Batch:
         parking = self._retries.setdefault((hook, attempt, asked_s), Parking(hook, max(delay_s, asked_s), []))
         parking.entries.append(self._copy(index, hook, attempt))
         self._count_outcome()
+
+    def give_up(self, index: int, hook: str, error: BaseException | None) -> None:
+        raised_at = "" if error is None else "".join(frames(error)[-1:]).encode(errors="replace").decode()
+        self.bury(index, hook, TIMED_OUT if error is None else Failure(type(error).__name__, raised_at))
 
     def bury(self, index: int, hook: str, failure: Failure, *, ran: bool = True) -> None:
         entry = self.entries[index]

@@ -4,14 +4,14 @@ from collections.abc import Callable, Mapping, Sequence
 from typing import Any, NamedTuple
 
 from tenterhook._client.backend import Answer, Outgoing
+from tenterhook._model.denials import for_caller
 from tenterhook._wire import documents, structs, v0alpha1, v1
 from tenterhook._wire.encodings import MSGPACK, payload_from
 from tenterhook._wire.generated.hook_service_pb2 import EmitRequest, EmitResponse, FireRequest, FireResponse
-from tenterhook._wire.status import as_told
 from tenterhook.errors import NeedsApproval
 
 
-class Dialect(NamedTuple):
+class WireVersion(NamedTuple):
     encode: Callable[[Mapping[str, Any]], bytes]
     fire_method: str
     write_fire: Callable[[Outgoing], bytes]
@@ -42,15 +42,15 @@ def _read_v1(data: bytes) -> Answer:
     if not response.HasField("needs_approval"):
         return Answer(changes)
     denial = response.needs_approval
-    return Answer(changes, as_told(NeedsApproval(denial.code, denial.reason), denial.hook))
+    return Answer(changes, for_caller(NeedsApproval(denial.code, denial.reason), denial.hook))
 
 
 def _write_v0alpha1(event: Outgoing) -> bytes:
     return v0alpha1.write_request(v0alpha1.Request(event.point, *event.ids, event.payload))
 
 
-DIALECTS = {
-    "v1": Dialect(
+WIRE_VERSIONS = {
+    "v1": WireVersion(
         encode=documents.write_msgpack,
         fire_method=f"/{v1.SERVICE}/Fire",
         write_fire=lambda event: FireRequest(event=_fields(event), can_ask=True).SerializeToString(),
@@ -61,7 +61,7 @@ DIALECTS = {
         batch_events=256,
         batches_in_flight=3,
     ),
-    "v0alpha1": Dialect(
+    "v0alpha1": WireVersion(
         encode=structs.encode,
         fire_method=f"/{v0alpha1.SERVICE}/FireHook",
         write_fire=_write_v0alpha1,

@@ -1,18 +1,16 @@
-"""One namespace on one Redis: its scripts, a deadline on every operation, and errors that are safe to log."""
+"""One namespace on one Redis: a deadline on every operation, and errors that are safe to log."""
 
 import asyncio
 import logging
 import ssl
-from collections.abc import AsyncIterator, Iterator
+from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager, suppress
-from pathlib import Path
-from typing import Any
 
 from redis import exceptions
 from redis.asyncio import Redis
 from redis.asyncio.sentinel import MasterNotFoundError
 
-from tenterhook.errors import TenterhookError
+from tenterhook import TenterhookError
 from tenterhook_workers.queue.keys import Keys
 from tenterhook_workers.queue.urls import display, pool_for
 
@@ -33,40 +31,17 @@ class RedisRefused(RedisUnavailable):
     """Credentials, permissions or certificates are wrong, which waiting will not mend."""
 
 
-def _scripts(directory: Path, common: str = "") -> Iterator[tuple[str, str]]:
-    common += (directory / "common.lua").read_text("utf-8")
-    for path in directory.iterdir():
-        if path.is_dir():
-            yield from _scripts(path, common)
-        elif path.stem != "common":
-            # After the first line, which holds the script's flags.
-            yield path.stem, path.read_text("utf-8").replace("\n", f"\n{common}\n", 1)
-
-
-_SCRIPTS = dict(_scripts(Path(__file__).with_name("lua")))
-
-
-class Store:
+class Connection:
     """Belongs to the event loop that first uses it."""
 
     def __init__(self, url: str, keys: Keys) -> None:
         self.url = url
         self.keys = keys
         self.redis = Redis(connection_pool=pool_for(url))
-        self._prefix = keys.prefix
-        self._scripts = {name: self.redis.register_script(text) for name, text in _SCRIPTS.items()}
         self._trouble = ""
 
     def __repr__(self) -> str:
         return f"Redis at {display(self.url)}"
-
-    async def run(self, script: str, *args: Any, timeout_s: float = TIMEOUT_S) -> Any:
-        async with self.operation(timeout_s):
-            return await self.script(script, *args)
-
-    async def script(self, name: str, *args: Any, client: Redis | None = None) -> Any:
-        """For use inside `operation`. Never retried: a call that failed may still have run."""
-        return await self._scripts[name](args=(self._prefix, *args), client=client)
 
     @asynccontextmanager
     async def operation(self, timeout_s: float = TIMEOUT_S) -> AsyncIterator[asyncio.Timeout]:

@@ -1,0 +1,123 @@
+"""The one way to run a hook set: in a front end, in a worker, and inside a client."""
+
+import math
+from collections.abc import Callable, Iterable
+from contextlib import AsyncExitStack
+from typing import Any
+
+from tenterhook._engine import before_storage
+from tenterhook._engine.breaker import Breaker
+from tenterhook._engine.chain import Chain, Verdict
+from tenterhook._engine.invoke import Invoker
+from tenterhook._engine.monitor import Monitor
+from tenterhook._engine.rewrite import Encode
+from tenterhook._model.denials import for_caller
+from tenterhook._model.events import Header
+from tenterhook._model.failures import describe, log
+from tenterhook._model.functions import is_async
+from tenterhook._model.names import event_ids
+from tenterhook._model.payload import Payload
+from tenterhook._model.points import POINTS
+from tenterhook._registry.counters import CounterStore
+from tenterhook._registry.hook import Hook
+from tenterhook._registry.hook_set import HookSet
+from tenterhook._registry.lifespans import Lifespan
+from tenterhook.errors import Denied, HookFailed
+
+BUDGET_S = 0.030
+_THREADS_PER_HOOK = 64
+_READY_THREADS = 4
+_TASKS_PER_HOOK = 4096
+
+
+class Engine:
+    """Use it on one event loop. It has no hooks until `adopt`. Its host queues async events, and runs them in lanes."""
+
+    def __init__(
+        self,
+        monitor: Monitor,
+        *,
+        budget_s: float = BUDGET_S,
+        breaker: Breaker | None = None,
+        counter_store: CounterStore | None = None,
+        on_denial: Callable[[Header, Header, dict[str, Any]], None] = lambda call, header, fields: None,
+    ) -> None:
+        """`on_denial` gets the call that was denied, and the header and fields of its `on_denial` event."""
+        self.hook_set = HookSet()
+        self.new_id = event_ids().__next__
+        self._monitor, self._counter_store, self._on_denial = monitor, counter_store, on_denial
+        self._chain = Chain(budget_s, breaker or Breaker(), monitor, self._report_denial)
+        self._lifespans: dict[Lifespan, AsyncExitStack] = {}
+        self._invokers: dict[Hook, Invoker] = {}
+        self._at: dict[str, list[Invoker]] = {}
+
+    @property
+    def is_idle(self) -> bool:
+        """Shadow hooks run after their call has been answered."""
+        return not self._chain.shadows
+
+    async def adopt(self, hook_set: HookSet) -> None:
+        """Opens its lifespans, all or none, and then puts it in force. A call under way keeps the hooks that it has."""
+        opened = []
+        try:
+            for lifespan in hook_set.lifespans:
+                if lifespan not in self._lifespans:
+                    self._lifespans[lifespan] = await lifespan.open()
+                    opened.append(lifespan)
+        except BaseException:
+            await self._release((), opened)
+            raise
+        if self._counter_store:
+            self._counter_store.serve(hook_set.counters)
+        self.hook_set, self._at = hook_set, {point: [] for point in POINTS}
+        for hook in (*hook_set.blocking, *(each for each in hook_set.before_storage if not each.shadow)):
+            if hook not in self._invokers:
+                self._invokers[hook] = _invoker_for(hook)
+            self._at[hook.point.name].append(self._invokers[hook])
+
+    async def retire(self, old: HookSet) -> None:
+        """Frees what only an earlier set was using. Call it once no call can still have that set."""
+        lifespans = [each for each in old.lifespans if each not in self.hook_set.lifespans]
+        await self._release(set(old.hooks).difference(self.hook_set.hooks), lifespans)
+
+    async def close(self) -> None:
+        await self._release(list(self._invokers), list(self._lifespans))
+
+    async def fire(self, header: Header, payload: Payload, encode: Encode, deadline: float = math.inf) -> Verdict:
+        """Runs a blocking point. The caller's `deadline` is a time of `time.monotonic`."""
+        return await self._chain.run(self._at[header.point], header, payload, encode, deadline)
+
+    def rewrites_before_storage(self, point: str) -> bool:
+        return bool(self._at[point])
+
+    async def before_storage(self, header: Header, payload: Payload, encode: Encode) -> bytes | None:
+        """The bytes to store, or None if nothing changed. After `HookFailed` or `PayloadError`, store nothing."""
+        try:
+            return await before_storage.rewritten(self._at[header.point], header, payload, encode, self._monitor)
+        except HookFailed:
+            if header.point != "on_denial":
+                raise
+            return encode(payload.whole() | {"Reason": ""})  # A denial has no caller to refuse.
+
+    def _report_denial(self, call: Header, hook: Hook, denial: Denied) -> None:
+        told = for_caller(denial, hook.name)
+        fields = {"Point": call.point, "Hook": hook.name, "Code": told.code, "Reason": told.reason}
+        header = call._replace(id=self.new_id(), point="on_denial")
+        self._on_denial(call, header, fields | {"Shadow": hook.shadow, "Revision": self.hook_set.revision or ""})
+
+    async def _release(self, hooks: Iterable[Hook], lifespans: list[Lifespan]) -> None:
+        for hook in hooks:
+            if invoker := self._invokers.pop(hook, None):
+                invoker.close()
+        for lifespan in reversed(lifespans):
+            try:
+                await self._lifespans.pop(lifespan).aclose()
+            except Exception as error:
+                log.error("a lifespan failed to close: %s", describe(error))
+
+
+def _invoker_for(hook: Hook) -> Invoker:
+    if hook.before_storage:
+        return before_storage.invoker_for(hook)
+    slots = _TASKS_PER_HOOK if is_async(hook.function) else _THREADS_PER_HOOK
+    return Invoker(hook, slots, ready_threads=_READY_THREADS)

@@ -1,0 +1,33 @@
+"""What is made of a hook's denial before anyone else sees it."""
+
+from tenterhook.errors import Denied, NeedsApproval
+
+_CODE_BYTES = 64
+_REASON_BYTES = 1024
+
+
+def denial_in(error: BaseException) -> Denied | None:
+    """A denial raised inside a TaskGroup arrives wrapped, and is no less a denial. An outright one wins."""
+    if isinstance(error, BaseExceptionGroup):
+        denials = filter(None, map(denial_in, error.exceptions))
+        return min(denials, key=lambda denial: isinstance(denial, NeedsApproval), default=None)
+    return error if isinstance(error, Denied) else None
+
+
+def for_caller(denial: Denied, hook: str) -> Denied:
+    """What a caller learns of a denial: text of a bounded size, and nothing else of the hook's exception."""
+    kind = NeedsApproval if isinstance(denial, NeedsApproval) else Denied
+    # A subclass with an __init__ of its own may have set neither.
+    told = kind(
+        clip(getattr(denial, "code", "denied"), _CODE_BYTES), clip(getattr(denial, "reason", ""), _REASON_BYTES)
+    )
+    told.hook = hook
+    return told
+
+
+def clip(text: object, limit_bytes: int) -> str:
+    """Valid UTF-8 of at most this size, whatever it is given."""
+    data = str(text)[: limit_bytes + 1].encode(errors="replace")
+    if len(data) <= limit_bytes:
+        return data.decode()
+    return data[: limit_bytes - 3].decode(errors="ignore") + "..."

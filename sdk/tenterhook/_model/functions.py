@@ -1,0 +1,20 @@
+"""What is asked of the functions that users give us."""
+
+import inspect
+from collections.abc import Callable
+from typing import Any
+
+from tenterhook.errors import ConfigError
+
+
+def is_async(function: Callable[..., Any]) -> bool:
+    return inspect.iscoroutinefunction(function) or inspect.iscoroutinefunction(type(function).__call__)
+
+
+def check_takes_one(function: Callable[[Any], Any], name: str, argument: str) -> None:
+    # A decorator may supply arguments of its own, so the outer signature is the one that counts.
+    signature = inspect.signature(function, follow_wrapped=False)
+    try:
+        signature.bind(None)
+    except TypeError:
+        raise ConfigError(f"hook {name!r} must take one argument, {argument}, not {signature}") from None

@@ -1,0 +1,49 @@
+"""What a host of the engine needs beyond the public names: the front end, the worker and the command line.
+
+They reach the SDK through this module alone, and are released with it. It is not part of the public API, so it may
+change in any release. docs/architecture.md shows how a host uses it.
+"""
+
+from tenterhook._client.clients import HostClient
+from tenterhook._client.options import ClientOptions
+from tenterhook._engine.breaker import MAX_TRACKED, OPEN_S, Breaker, Key
+from tenterhook._engine.chain import Verdict
+from tenterhook._engine.engine import BUDGET_S, Engine
+from tenterhook._engine.lane import Lane
+from tenterhook._engine.monitor import Monitor, Outcome
+from tenterhook._engine.rewrite import Encode, Rewrite
+from tenterhook._model import tracing
+from tenterhook._model.denials import clip, for_caller
+from tenterhook._model.events import Header
+from tenterhook._model.failures import describe, exception_text, frames, ids_of, log
+from tenterhook._model.functions import is_async
+from tenterhook._model.names import MAX_ID_BYTES, UUID, normal_id, suggest
+from tenterhook._model.points import POINTS
+from tenterhook._registry.counters import MAX_REMEMBERED, MAX_TOTALS, CounterStore, Slot
+from tenterhook._registry.hook import Hook
+from tenterhook._registry.hook_set import HookSet
+from tenterhook._registry.hooks import hook_set_of, policy_hooks
+from tenterhook._registry.policy import Policy
+from tenterhook._wire import MAX_MESSAGE_BYTES, answer_by, service_descriptors, structs, v0alpha1, v1
+from tenterhook._wire.encodings import JSON, MSGPACK, STRUCT, payload_from, write_fields
+from tenterhook._wire.generated import hook_service_pb2 as v1_messages
+from tenterhook._wire.status import Status, status_of
+from tenterhook.policies._shared import import_libraries
+
+__all__ = [  # noqa: RUF022
+    # Loading hooks
+    "Hook", "HookSet", "Policy", "hook_set_of", "import_libraries", "is_async", "policy_hooks",
+    # Running them
+    "BUDGET_S", "Encode", "Engine", "Lane", "Monitor", "Outcome", "Rewrite", "Verdict",
+    # What a fleet shares
+    "MAX_REMEMBERED", "MAX_TOTALS", "MAX_TRACKED", "OPEN_S", "Breaker", "Key", "Slot", "CounterStore",
+    # Events and their ids
+    "MAX_ID_BYTES", "POINTS", "UUID", "Header", "normal_id",
+    # Payloads and the wires
+    "JSON", "MAX_MESSAGE_BYTES", "MSGPACK", "STRUCT", "Status", "answer_by", "payload_from", "service_descriptors",
+    "status_of", "structs", "v0alpha1", "v1", "v1_messages", "write_fields",
+    # Firing from a command
+    "ClientOptions", "HostClient",
+    # Messages, logs and spans, which carry no payload
+    "for_caller", "clip", "describe", "exception_text", "frames", "ids_of", "log", "suggest", "tracing",
+]  # fmt: skip
