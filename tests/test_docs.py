@@ -1,26 +1,33 @@
 """Runs the examples in the README and in docs/.
 
-A page's ```python blocks run in order, each as a script of its own, in one empty directory. A block of any language
-whose first line is a comment with a file's name, such as `# hooks.py`, is saved under that name instead, and checked
-with `tenterhook check` if it is a hooks file or a config. Once a page has saved hooks.py, a block that names
-`localhost:50051` runs against a real service with those hooks. A ```text block straight after is its exact output.
+A page's examples run in order, in one empty directory: each ```python block as a script of its own, and each line of a
+```sh block in bash. A ```text block straight after is the exact output, and an example without one must print nothing.
+
+A block whose first line is a comment with a file's name, such as `# hooks.py`, is saved under that name instead, and
+checked with `tenterhook check` if it is a hooks file or a config. An example that needs a service gets a real one on
+free ports: the page's own `tenterhook serve` if it has shown one, or else a front end and a worker.
 """
 
 import re
-import subprocess
-import sys
 from pathlib import Path
 
 import pytest
 
+from tests.support.examples import Reader, blocks, check_unrun, commands, reason_not_to_run
+
 ROOT = Path(__file__).parent.parent
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
-BLOCK = re.compile(r"^```(\w+)\n(.*?)^```\n(?:\n```text\n(.*?)^```\n)?", re.MULTILINE | re.DOTALL)
-ADDRESS = "localhost:50051"
-
-
-def examples(page):
-    return [block for block in BLOCK.findall(page.read_text()) if block[0] in ("python", "toml")]
+RUN = ("python", "toml", "sh")
+# The tests of Redis set-ups apply the `redis` block.
+NOT_RUN = ("diagram", "dockerfile", "ini", "redis", "tokens")
+UNRUN_COMMANDS = [
+    command
+    for page in PAGES
+    for block in blocks(page)
+    if block.language == "sh"
+    for command in commands(block.code)
+    if reason_not_to_run(command)
+]
 
 
 def anchors(page):
@@ -28,27 +35,27 @@ def anchors(page):
     return {re.sub(r"[^\w -]", "", heading.lower()).replace(" ", "-") for heading in headings}
 
 
-@pytest.mark.parametrize("page", [page for page in PAGES if examples(page)], ids=lambda page: page.name)
-def test_the_examples_run(page, fleet):
-    front_end = None
-    for language, code, output in examples(page):
-        if named := re.match(r"# ([\w.]+\.\w+)\n", code):
-            (fleet.directory / named[1]).write_text(code)
-            if language == "toml":
-                fleet.run("check", "--config", named[1], env={"WEBHOOK_SECRET": "whsec_" + "A" * 32})
-            elif re.search(r"^hooks = Hooks\(", code, re.MULTILINE):
-                fleet.run("check", "--hooks", named[1])
+@pytest.mark.parametrize("page", [page for page in PAGES if blocks(page)], ids=lambda page: page.name)
+def test_the_examples_run(page, fleet, program):
+    reader = Reader(fleet, program)
+    for language, code, output in blocks(page):
+        assert language in RUN + NOT_RUN, f"nothing checks a ```{language} block here"
+        if language in NOT_RUN:
             continue
-        assert language == "python", "give a TOML example its file's name, so that it is checked"
-        if ADDRESS in code:
-            if not front_end:
-                fleet.worker(wait=False)
-                front_end = fleet.front_end()
-            code = code.replace(ADDRESS, front_end.target)
-        (script := fleet.directory / "example.py").write_text(code)
-        done = subprocess.run([sys.executable, script], cwd=fleet.directory, capture_output=True, text=True)
-        assert done.returncode == 0, code + done.stderr
-        assert done.stdout == (output or done.stdout)
+        if named := re.match(r"# ([\w.]+\.\w+)\n", code):
+            printed = reader.save(named[1], code)
+        elif language == "sh":
+            printed = "".join(reader.shell(command) for command in commands(code))
+        else:
+            assert language == "python", "give a TOML example its file's name, so that it is checked"
+            printed = reader.python(code)
+        assert printed == output, code
+    reader.stop()
+
+
+@pytest.mark.parametrize("command", UNRUN_COMMANDS)
+def test_a_command_that_cannot_run_here_names_real_files_and_flags(command, program):
+    check_unrun(command, program)
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
