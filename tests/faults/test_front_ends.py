@@ -167,7 +167,7 @@ def test_after_the_delay_it_refuses_new_calls_and_finishes_those_in_flight(fleet
         until(fleet.notes)
         front_end.popen.terminate()
         until(lambda: emitting(stub).code() is StatusCode.UNAVAILABLE)
-        assert not in_flight.done()
+        assert not in_flight.done(), str(in_flight.exception())
         (fleet.directory / "gate").touch()
         assert in_flight.result() == {"Model": "small"}
     assert front_end.popen.wait(60) == 0
