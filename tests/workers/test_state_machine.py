@@ -7,7 +7,7 @@ from collections import Counter
 from types import SimpleNamespace
 
 import pytest
-from hypothesis import HealthCheck, settings
+from hypothesis import HealthCheck, Phase, settings
 from hypothesis import strategies as st
 from hypothesis.stateful import RuleBasedStateMachine, invariant, precondition, rule, run_state_machine_as_test
 
@@ -56,7 +56,7 @@ class Machine(RuleBasedStateMachine):
                 continue
             pairs.remove((index, hook))
             succeeded[batch.entries[index].envelope.id, hook] += outcome == "succeed"
-            more = {"retry": [0], "bury": [Failure("Error")], "defer": [2]}.get(outcome)
+            more = {"retry": [0], "bury": [Failure("Error")], "defer": [2]}.get(outcome, [])
             getattr(batch, outcome)(index, hook, *more)
         return succeeded, batch.settlement()
 
@@ -165,5 +165,9 @@ class Machine(RuleBasedStateMachine):
 @pytest.mark.timeout(1800 if LONG else 180)
 def test_the_count_always_equals_what_is_stored(shared_redis):
     examples = 1000 if LONG else 30
-    limits = settings(max_examples=examples, stateful_step_count=40, suppress_health_check=list(HealthCheck))
+    # Shrinking a failure against a real Redis takes a quarter of an hour, and outlasts the timeout.
+    phases = list(Phase) if LONG else [Phase.generate]
+    limits = settings(
+        max_examples=examples, stateful_step_count=40, phases=phases, suppress_health_check=list(HealthCheck)
+    )
     run_state_machine_as_test(lambda: Machine(shared_redis), settings=limits)
