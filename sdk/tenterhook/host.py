@@ -4,6 +4,8 @@ They reach the SDK through this module alone, and are released with it. It is no
 change in any release. docs/architecture.md shows how a host uses it.
 """
 
+from tenterhook._calls.recorded import events_of
+from tenterhook._chat.messages import ROLES, calls_in
 from tenterhook._client.clients import HostClient
 from tenterhook._client.options import ClientOptions
 from tenterhook._engine.breaker import MAX_TRACKED, OPEN_S, Breaker, Key
@@ -42,6 +44,8 @@ __all__ = [  # noqa: RUF022
     # Payloads and the wires
     "JSON", "MAX_MESSAGE_BYTES", "MSGPACK", "STRUCT", "Status", "answer_by", "payload_from", "service_descriptors",
     "status_of", "structs", "v0alpha1", "v1", "v1_messages", "write_fields",
+    # Conversations
+    "ROLES", "calls_in", "events_of",
     # Firing from a command
     "ClientOptions", "HostClient",
     # Messages, logs and spans, which carry no payload

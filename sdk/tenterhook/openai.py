@@ -5,6 +5,7 @@ from typing import Any
 
 from openai import AsyncOpenAI
 
+from tenterhook._chat.usage import tokens_in
 from tenterhook._operations.payloads import Request, StreamResult
 from tenterhook.errors import ConfigError, TenterhookError
 
@@ -34,7 +35,7 @@ class OpenAIModel:
         async with await self._client.chat.completions.create(stream=True, **fields) as chunks:
             async for chunk in chunks:
                 if chunk.usage:
-                    tokens = chunk.usage.prompt_tokens or 0, chunk.usage.completion_tokens or 0
+                    tokens = tokens_in(chunk.usage)
                 for choice in chunk.choices or ():
                     finish_reason = choice.finish_reason or finish_reason
                     if choice.delta:

@@ -10,7 +10,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from tenterhook import Client, ConfigError, Operation, PayloadError
-from tenterhook.integrations._shared.patching import patched
+from tenterhook._chat.patching import patched
 from tests.integrations.drivers.langchain import LangChain, LangGraph
 from tests.integrations.drivers.openai_agents import OpenAIAgents
 from tests.integrations.drivers.pydantic_ai import PydanticAI

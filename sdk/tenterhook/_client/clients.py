@@ -38,13 +38,6 @@ class _SessionBase:
         """Fires an async point with the payload as it is now. It never waits; see `dropped` for what it loses."""
         self._core.emit(self._ids, point, payload)
 
-    def _as_sync(self) -> "Session":
-        """The same session, for an adapter that is given either kind of client and serves both kinds of call."""
-        return Session(self._core, self._ids)
-
-    def _as_async(self) -> "AsyncSession":
-        return AsyncSession(self._core, self._ids)
-
 
 class Session(_SessionBase):
     """One conversation of one agent. It holds only ids, so it is cheap and needs no closing."""
@@ -53,9 +46,6 @@ class Session(_SessionBase):
         """The whole payload with the hooks' changes. Raises `Denied`, `HookFailed` or `Unavailable`."""
         return run(self._core.fire(self._ids, point, payload, timeout))
 
-    def _enforcing(self) -> frozenset[str]:
-        return run(self._core.enforcing(self._ids))
-
 
 class AsyncSession(_SessionBase):
     """A `Session` whose `fire` is awaited."""
@@ -63,9 +53,6 @@ class AsyncSession(_SessionBase):
     async def fire(self, point: str, payload: Mapping[str, Any], *, timeout: float | None = None) -> dict[str, Any]:
         """The whole payload with the hooks' changes. Raises `Denied`, `HookFailed` or `Unavailable`."""
         return await run_async(self._core.fire(self._ids, point, payload, timeout))
-
-    async def _enforcing(self) -> frozenset[str]:
-        return await run_async(self._core.enforcing(self._ids))
 
 
 class _ClientBase:

@@ -8,17 +8,19 @@ from contextlib import aclosing
 from dataclasses import replace
 from typing import Any
 
+from tenterhook._calls.points import Points
+from tenterhook._calls.session_start import SessionRules, start_session
+from tenterhook._chat.build import Message
+from tenterhook._chat.checks import user_message, whole_history
 from tenterhook._client.clients import AsyncClient, Client
 from tenterhook._loop import callbacks
+from tenterhook._loop.clients import clients_for
 from tenterhook._loop.compaction import Compaction, compacted
 from tenterhook._loop.events import TurnDone, TurnEnd, TurnEvent, TurnFailed, TurnInterrupted
 from tenterhook._loop.history import History
 from tenterhook._loop.journal import Journal
-from tenterhook._loop.messages import user_message, whole_history
 from tenterhook._loop.model import Model
-from tenterhook._loop.points import Points
 from tenterhook._loop.scope import Scope
-from tenterhook._loop.session_rules import Rules
 from tenterhook._loop.setup import Setup
 from tenterhook._loop.tool_calls import Gate
 from tenterhook._loop.tools import Tool
@@ -27,7 +29,7 @@ from tenterhook._model.failures import describe, log
 from tenterhook._model.frozen import freeze
 from tenterhook._model.names import normal_id
 from tenterhook._operations.call import Coordinates, Operation
-from tenterhook._operations.payloads import Message, TurnData
+from tenterhook._operations.payloads import TurnData
 from tenterhook._operations.runner import Runner
 from tenterhook._registry.hook_set import HookSet
 from tenterhook._registry.hooks import Hooks, hook_set_of
@@ -82,9 +84,9 @@ class AgentLoop:
         if resumed and session_id and normal_id(str(session_id)) != normal_id(resumed):
             raise ConfigError(f"{journal} is the journal of session {resumed!r}, not of {str(session_id)!r}")
         coordinates = Coordinates(resumed or str(session_id or uuid.uuid4()), str(uuid.uuid4()))
-        points = Points(hooks, client, org_id, agent_id, coordinates.session_id)
-        self._scope = Scope(runner, points, coordinates, agent_id, user_id)
-        self._rules: Rules | None = None
+        points = Points(clients_for(hooks, client), (org_id, agent_id, coordinates.session_id), user_id)
+        self._scope = Scope(runner, points, coordinates, agent_id)
+        self._rules: SessionRules | None = None
         self._one_at_a_time = asyncio.Lock()
         self._active: asyncio.Task[Any] | None = None
 
@@ -160,7 +162,7 @@ class AgentLoop:
                 specs = freeze([tool.spec for tool in self._tools.values()])
                 setup = Setup(self.model, self._models, self.system, self._tools, specs)
                 async with scope.start(Operation.TURN, TurnData(message)):
-                    rules = await setup.rules(scope, self._rules)
+                    rules = await start_session(scope.points, self._rules, setup.model.name, setup.system, specs)
                     setup, self._rules = setup.under(rules), rules
                     earlier = await self._compacted(scope, setup)
                     await turn.run(setup, earlier, await self._tail(), self._max_steps)

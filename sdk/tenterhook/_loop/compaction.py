@@ -3,12 +3,14 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from tenterhook._loop.inference import infer, rewritten
-from tenterhook._loop.messages import text_of, user_message
+from tenterhook._chat.build import Message
+from tenterhook._chat.checks import user_message
+from tenterhook._chat.messages import text_of
+from tenterhook._loop.inference import infer
 from tenterhook._loop.scope import Scope
 from tenterhook._loop.setup import Setup
 from tenterhook._operations.call import Operation
-from tenterhook._operations.payloads import CompactionData, Message, Request
+from tenterhook._operations.payloads import CompactionData, Request
 from tenterhook.errors import ConfigError, TenterhookError
 
 
@@ -33,7 +35,7 @@ async def compacted(scope: Scope, setup: Setup, rule: Compaction, history: Seque
     old = history[:cut]
     async with scope.start(Operation.COMPACTION, CompactionData(old)) as operation:
         request = Request(setup.model.name, setup.system, [*old, user_message(rule.prompt)])
-        summary = text_of(await infer(scope, setup, await rewritten(scope, request, 0)))
+        summary = text_of((await infer(scope, setup, request, 0))[1])
         if not summary.strip():
             raise TenterhookError("the model gave no summary")
         operation.record(summary=summary)

@@ -3,8 +3,8 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from tenterhook._loop.messages import text_of
-from tenterhook._operations.payloads import Message
+from tenterhook._chat.build import Message
+from tenterhook._chat.messages import text_of
 
 
 @dataclass(frozen=True, slots=True)

@@ -4,11 +4,12 @@ import asyncio
 from collections.abc import Sequence
 from typing import Literal
 
+from tenterhook._chat.build import Message
 from tenterhook._loop.journal import Journal
 from tenterhook._loop.scope import Scope
 from tenterhook._model.frozen import FrozenList
 from tenterhook._operations.call import Operation
-from tenterhook._operations.payloads import JournalAppendData, Message
+from tenterhook._operations.payloads import JournalAppendData
 
 
 class History:

@@ -8,8 +8,8 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
-from tenterhook._loop.messages import whole_history
-from tenterhook._operations.payloads import Message
+from tenterhook._chat.build import Message
+from tenterhook._chat.checks import whole_history
 from tenterhook.errors import ConfigError, PayloadError, TenterhookError
 
 FORMAT = 1

@@ -3,7 +3,7 @@
 from dataclasses import dataclass, replace
 from typing import Self
 
-from tenterhook._loop.points import Points
+from tenterhook._calls.points import Points
 from tenterhook._operations.call import Call, Coordinates, Operation
 from tenterhook._operations.runner import Runner, Running
 
@@ -14,7 +14,6 @@ class Scope:
     points: Points
     coordinates: Coordinates
     agent_name: str
-    user_id: str
     cause: str = ""
 
     def within(self, **ids: str) -> Self:

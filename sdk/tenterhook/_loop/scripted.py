@@ -4,7 +4,8 @@ import asyncio
 from collections.abc import AsyncGenerator, Iterable, Iterator, Mapping
 from typing import Any
 
-from tenterhook._operations.payloads import Message, Request, StreamResult
+from tenterhook._chat.build import Message
+from tenterhook._operations.payloads import Request, StreamResult
 from tenterhook.errors import TenterhookError
 
 

@@ -4,9 +4,8 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, Self
 
+from tenterhook._calls.session_start import SessionRules
 from tenterhook._loop.model import Model
-from tenterhook._loop.scope import Scope
-from tenterhook._loop.session_rules import Rules
 from tenterhook._loop.tools import Tool
 from tenterhook._model.frozen import freeze
 from tenterhook.errors import ConfigError
@@ -27,15 +26,7 @@ class Setup:
             raise ConfigError(f"a hook chose the model {name[:100]!r}, which is not in this loop's models=")
         return self.models[name]
 
-    async def rules(self, scope: Scope, earlier: Rules | None) -> Rules:
-        """The hooks are asked again only if the earlier rules do not cover this set-up."""
-        sent = {"Model": self.model.name, "SystemPrompt": self.system, "Tools": self.specs}
-        if earlier and earlier.cover(sent):
-            return earlier
-        got = await scope.points.fire("on_session_start", {**sent, "Metadata": {}, "UserID": scope.user_id})
-        return Rules.between(sent, got)
-
-    def under(self, rules: Rules) -> Self:
+    def under(self, rules: SessionRules) -> Self:
         return replace(
             self,
             model=self.model if rules.model is None else self.model_named(rules.model),

@@ -1,100 +1,65 @@
-"""One tool call, from `pre_tool_call` through the gate to `post_tool_call`. It always yields a result."""
+"""One tool call as operations, with the gate. It always yields a result."""
 
-from collections.abc import Awaitable, Callable, Mapping
-from time import monotonic
-from typing import Any
+from collections.abc import Awaitable, Callable
 
+from tenterhook._calls.tool_call import Replacement, ToolCall
+from tenterhook._calls.tool_text import as_text, not_approved, text_of_failure
+from tenterhook._chat.build import Message, tool_result
+from tenterhook._chat.messages import ToolUse
 from tenterhook._loop import callbacks
 from tenterhook._loop.scope import Scope
-from tenterhook._loop.tool_text import as_text, explain, not_approved, parse_arguments, text_of_failure
 from tenterhook._loop.tools import Tool
 from tenterhook._model.frozen import freeze
 from tenterhook._operations.call import Operation
-from tenterhook._operations.payloads import GateWaitData, Message, ToolCallData, ToolExecutionData
-from tenterhook.errors import NeedsApproval, PayloadError, TenterhookError
+from tenterhook._operations.payloads import GateWaitData, ToolCallData, ToolExecutionData
+from tenterhook.errors import NeedsApproval
 
 Gate = Callable[[GateWaitData], bool | Awaitable[bool]]
 
 
-class ToolCall:
-    def __init__(self, scope: Scope, asked: Mapping[str, Any], tool: Tool | None, gate: Gate | None, step: int) -> None:
-        """`tool` is None unless the request offered it."""
-        self._scope, self._tool, self._gate, self._step = scope, tool, gate, step
-        self._id, self._name, self._unparsed = asked["id"], asked["function"]["name"], asked["function"]["arguments"]
-        self._arguments: Mapping[str, Any] = {}
-        self._has_run = False
-        self._text: str | None = None
-        """What the model gets, once `on_tool_result` has passed it."""
-
-    async def result(self) -> Message:
-        try:
-            await self._call()
-        except Exception as error:
-            self._scope.points.report("tool_call", error, self._text)
-            if self._text is None:
-                self._text = explain(error, has_run=self._has_run)
-        return freeze({"role": "tool", "tool_call_id": self._id, "name": self._name, "content": self._text})  # type: ignore[no-any-return]
-
-    async def _call(self) -> None:
-        objection = await self._objection()
+async def result_of(scope: Scope, asked: ToolUse, tool: Tool | None, gate: Gate | None, step: int) -> Message:
+    """`tool` is None unless the request offered it."""
+    call, text = ToolCall(scope.points, asked.name, asked.id), None
+    objection = await call.ask(asked.arguments or "", step, is_offered=tool is not None)
+    try:
         # A call that is refused already is still an operation, so that observers see every call.
-        async with self._scope.start(Operation.TOOL_CALL, ToolCallData(self._name, self._id, self._arguments)) as call:
-            if objection and not (isinstance(objection, NeedsApproval) and self._gate):
+        async with scope.start(Operation.TOOL_CALL, ToolCallData(call.name, call.id, call.arguments)) as operation:
+            if objection := objection or (None if gate else call.asks):
                 raise objection
-            assert self._tool
-            keywords = self._tool.keywords(self._arguments)
-            if isinstance(objection, NeedsApproval) and self._gate:
-                await self._wait_at(self._gate, objection)
-            try:
-                await self._execute(self._tool, keywords)
-            finally:
-                call.record(result=self._text)
-
-    async def _objection(self) -> Exception | None:
-        """Hooks see a call to a tool that was not offered too, so that their denial is recorded and told."""
-        asks = None
-        try:
-            self._arguments = parse_arguments(self._unparsed)
-            about = {**self._about(), "LoopCount": self._step, "UserID": self._scope.user_id}
-            self._arguments = freeze((await self._scope.points.fire("pre_tool_call", about))["Arguments"])
-        except NeedsApproval as request:
-            self._arguments, asks = freeze(request.payload["Arguments"]), request
-        except TenterhookError as error:
-            return error
-        return asks if self._tool else PayloadError("there is no such tool")
-
-    async def _wait_at(self, gate: Gate, asks: NeedsApproval) -> None:
-        waiting = GateWaitData(self._name, self._id, self._arguments, asks.code, asks.reason)
-        async with self._scope.start(Operation.GATE_WAIT, waiting) as operation:
-            approved = await callbacks.call(gate, waiting) is True  # The answer "no" is truthy.
-            operation.record(approved=approved)
-        if not approved:
-            raise not_approved()
-
-    async def _execute(self, tool: Tool, keywords: dict[str, Any]) -> None:
-        started, failure = monotonic(), None
-        audit = self._about()
-        try:
-            try:
-                data = ToolExecutionData(self._name, self._id, self._arguments)
-                async with self._scope.start(Operation.TOOL_EXECUTION, data) as execution:
-                    self._has_run = True
-                    text = as_text(await callbacks.call(tool.function, **keywords))
-                    execution.record(result=text)
-            except Exception as error:
-                failure, text = error, text_of_failure(error)
-            finally:
-                audit["DurationMs"] = (monotonic() - started) * 1000
-            # An error's text is screened too, since it may quote what the result would have.
-            got = await self._scope.points.fire("on_tool_result", {**self._about(), "Result": text})
-            self._text = audit["Result"] = as_text(got["Result"])
+            assert tool
+            keywords = tool.keywords(call.arguments)
+            if call.asks and gate:
+                await _wait_at(gate, scope, call, call.asks)
+            text, failure = await _execute(scope, call, tool, keywords)
+            operation.record(result=text)
             if failure:
                 raise failure
-        except BaseException as error:
-            audit["Error"] = self._text or explain(error, has_run=self._has_run)
-            raise
-        finally:
-            self._scope.points.emit("post_tool_call", audit)
+    except Exception as error:
+        if text is None:
+            call.refuse(error)
+    return freeze(tool_result(call.id, call.name, call.refusal or text))  # type: ignore[no-any-return]
 
-    def _about(self) -> dict[str, Any]:
-        return {"ToolName": self._name, "ToolCallID": self._id, "Arguments": self._arguments}
+
+async def _wait_at(gate: Gate, scope: Scope, call: ToolCall, asks: NeedsApproval) -> None:
+    waiting = GateWaitData(call.name, call.id, call.arguments, asks.code, asks.reason)
+    async with scope.start(Operation.GATE_WAIT, waiting) as operation:
+        approved = await callbacks.call(gate, waiting) is True  # The answer "no" is truthy.
+        operation.record(approved=approved)
+    if not approved:
+        raise not_approved()
+
+
+async def _execute(
+    scope: Scope, call: ToolCall, tool: Tool, keywords: dict[str, object]
+) -> tuple[str, Exception | None]:
+    """What the model gets, and the error if it is no result."""
+    data, failure = ToolExecutionData(call.name, call.id, call.arguments), None
+    try:
+        async with scope.start(Operation.TOOL_EXECUTION, data) as execution:
+            with call.running():
+                text = as_text(await callbacks.call(tool.function, **keywords))
+            execution.record(result=text)
+    except Exception as error:
+        failure, text = error, text_of_failure(error)
+    passed = await call.screen(text, failure) or Replacement(text)
+    return passed.content, passed.withheld_by or failure

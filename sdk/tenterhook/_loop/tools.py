@@ -7,6 +7,7 @@ from collections.abc import Callable, Mapping
 from functools import partial
 from typing import Annotated, Any, get_type_hints
 
+from tenterhook._chat.build import tool_spec
 from tenterhook._model.frozen import freeze
 from tenterhook.errors import ConfigError, PayloadError
 
@@ -50,8 +51,7 @@ class Tool:
             raise ConfigError(f"tool {self.name!r} has a type that cannot be described in JSON: {error}") from None
         for part in (schema, *schema["properties"].values()):
             part.pop("title", None)
-        described = {"name": self.name, "description": inspect.getdoc(named) or "", "parameters": schema}
-        self.spec: Mapping[str, Any] = freeze({"type": "function", "function": described})
+        self.spec: Mapping[str, Any] = freeze(tool_spec(self.name, inspect.getdoc(named), schema))
 
     def keywords(self, arguments: Mapping[str, Any]) -> dict[str, Any]:
         """Strictly: were "5000" taken for 5000, the tool would get a value that no guard had seen."""

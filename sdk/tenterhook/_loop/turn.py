@@ -4,16 +4,18 @@ import asyncio
 import uuid
 from collections.abc import Callable, Sequence
 
+from tenterhook._chat.build import Message
+from tenterhook._chat.messages import calls_in
+from tenterhook._chat.tools import function_name
 from tenterhook._loop.events import StepDone, TextDelta, TurnEvent
 from tenterhook._loop.history import History
-from tenterhook._loop.inference import infer, rewritten
-from tenterhook._loop.messages import name_in
+from tenterhook._loop.inference import infer
 from tenterhook._loop.scope import Scope
 from tenterhook._loop.setup import Setup
-from tenterhook._loop.tool_calls import Gate, ToolCall
+from tenterhook._loop.tool_calls import Gate, result_of
 from tenterhook._model.frozen import FrozenList
 from tenterhook._operations.call import Operation
-from tenterhook._operations.payloads import Message, Request, StepData
+from tenterhook._operations.payloads import Request, StepData
 from tenterhook.errors import TenterhookError
 
 
@@ -52,16 +54,20 @@ class Turn:
         scope = self._scope.within(step_id=str(uuid.uuid4()))
         async with scope.start(Operation.STEP, StepData(index)):
             self.stage = "llm_call"
-            request = await rewritten(scope, Request(setup.model.name, setup.system, messages, setup.specs), index)
-            reply = await infer(scope, setup, request, self._admitted, lambda text: self._on_event(TextDelta(text)))
+            request, reply = await infer(
+                scope,
+                setup,
+                Request(setup.model.name, setup.system, messages, setup.specs),
+                index,
+                self._admitted,
+                lambda text: self._on_event(TextDelta(text)),
+            )
             self.stage = "turn"
-            offered = {name: setup.tools.get(name) for spec in request.tools if (name := name_in(spec))}
+            offered = {name: setup.tools.get(name) for name in map(function_name, request.tools) if name}
             async with asyncio.TaskGroup() as group:
                 results = [
-                    group.create_task(
-                        ToolCall(scope, asked, offered.get(asked["function"]["name"]), self._gate, index).result()
-                    )
-                    for asked in reply.get("tool_calls") or ()
+                    group.create_task(result_of(scope, asked, offered.get(asked.name), self._gate, index))
+                    for asked in calls_in(reply)
                 ]
             return FrozenList([reply, *(each.result() for each in results)])
 

@@ -4,12 +4,9 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, NamedTuple, Self
 
+from tenterhook._chat.build import Message
 from tenterhook._model.frozen import FrozenDict, FrozenList, freeze
 from tenterhook.errors import CallError
-
-Message = Mapping[str, Any]
-"""In the OpenAI chat format."""
-
 
 _FROZEN = frozenset({str, type(None), FrozenDict, FrozenList})
 

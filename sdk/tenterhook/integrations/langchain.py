@@ -9,11 +9,11 @@ from langchain_core.messages import SystemMessage
 
 from tenterhook._client.clients import AsyncClient, Client
 from tenterhook.errors import ConfigError
+from tenterhook.integrations._adapter import Adapter, Id
 from tenterhook.integrations._langchain import tools
 from tenterhook.integrations._langchain.holding import Replay, listeners
 from tenterhook.integrations._langchain.model import call_model, check_models
 from tenterhook.integrations._langchain.sync import awaited, finish
-from tenterhook.integrations._shared.governor import Governor, Id
 
 __all__ = ["TenterhookMiddleware"]
 
@@ -35,8 +35,8 @@ class TenterhookMiddleware(AgentMiddleware[Any, Any, Any]):
         models: Mapping[str, BaseChatModel] | None = None,
     ) -> None:
         """An id may be a function of the run's `context=`. `models` are those that a hook may choose, by name."""
-        self._governor = Governor(client, org_id, agent_id, user_id, models)
-        check_models(self._governor)
+        self._adapter = Adapter(client, org_id, agent_id, user_id, models)
+        check_models(self._adapter)
 
     def wrap_model_call(self, request: ModelRequest[Any], handler: Callable[[Any], Any]) -> Any:
         return finish(self._call_model(request, awaited(_innermost(handler)), blocks=True))
@@ -64,7 +64,7 @@ class TenterhookMiddleware(AgentMiddleware[Any, Any, Any]):
 
         whole: list[Any] = [request.system_message, *request.messages] if request.system_message else request.messages
         reply, is_rewritten = await call_model(
-            self._governor, request.model, whole, request.tools, send, key=_KEY, blocks=blocks
+            self._adapter, request.model, whole, request.tools, send, key=_KEY, blocks=blocks
         )
         if is_rewritten and request.response_format is not None:
             # The structured response was parsed from the original, so the agent parses the rewrite in the same way.
@@ -77,7 +77,7 @@ class TenterhookMiddleware(AgentMiddleware[Any, Any, Any]):
     async def _call_tool(
         self, request: ToolCallRequest, handler: Callable[[Any], Awaitable[Any]], *, blocks: bool
     ) -> Any:
-        [call] = await tools.admit(self._governor, [request.tool_call], request.state, key=_KEY, blocks=blocks)
+        [call] = await tools.admit(self._adapter, [request.tool_call], request.state, key=_KEY, blocks=blocks)
         return await tools.execute(call, request, handler, _KEY)
 
 

@@ -11,13 +11,13 @@ from langgraph.prebuilt import ToolNode
 from langgraph.prebuilt.tool_node import ToolCallRequest
 from langgraph.runtime import Runtime
 
+from tenterhook._calls.tool_call import ToolCall
 from tenterhook._client.clients import AsyncClient, Client
 from tenterhook.errors import ConfigError
+from tenterhook.integrations._adapter import Adapter, Id
 from tenterhook.integrations._langchain import tools as tool_calls
 from tenterhook.integrations._langchain.model import call_model, check_models
 from tenterhook.integrations._langchain.sync import awaited, finish
-from tenterhook.integrations._shared.governor import Governor, Id
-from tenterhook.integrations._shared.tool_call import ToolCall
 
 __all__ = ["TenterhookGraph"]
 
@@ -36,8 +36,8 @@ class TenterhookGraph:
         messages_key: str = "messages",
     ) -> None:
         """An id may be a function of the run's `context=`. `models` are those that a hook may choose, by name."""
-        self._governor, self._key = Governor(client, org_id, agent_id, user_id, models), messages_key
-        check_models(self._governor)
+        self._adapter, self._key = Adapter(client, org_id, agent_id, user_id, models), messages_key
+        check_models(self._adapter)
 
     def model(
         self, model: BaseChatModel, tools: Sequence[Any] = (), **options: Any
@@ -58,7 +58,7 @@ class TenterhookGraph:
                 return bound.invoke(messages) if blocks else await bound.ainvoke(messages)
 
             messages = model._convert_input(given).to_messages()
-            return (await call_model(self._governor, model, messages, tools, send, key=self._key, blocks=blocks))[0]
+            return (await call_model(self._adapter, model, messages, tools, send, key=self._key, blocks=blocks))[0]
 
         async def call_async(given: LanguageModelInput) -> AIMessage:
             return await call(given, blocks=False)
@@ -69,7 +69,7 @@ class TenterhookGraph:
         """Use it in place of `ToolNode(tools, **options)`."""
         if options.keys() & {"wrap_tool_call", "awrap_tool_call", "messages_key"}:
             raise ConfigError("tool_node() takes no wrapper of its own, and messages_key= belongs on TenterhookGraph")
-        return _ToolNode(self._governor, tools, messages_key=self._key, **options)
+        return _ToolNode(self._adapter, tools, messages_key=self._key, **options)
 
 
 _ABOUT_TOOLS = {"tool_choice", "parallel_tool_calls", "strict"}
@@ -83,9 +83,9 @@ class _ToolNode(ToolNode):
     matched by order, one call could take the approval that was meant for another.
     """
 
-    def __init__(self, governor: Governor, tools: Sequence[Any], **options: Any) -> None:
+    def __init__(self, adapter: Adapter, tools: Sequence[Any], **options: Any) -> None:
         super().__init__(tools, wrap_tool_call=self._wrap, awrap_tool_call=self._awrap, **options)
-        self._governor = governor
+        self._adapter = adapter
 
     def _func(self, input: Any, config: RunnableConfig, runtime: Runtime) -> Any:
         token = _admitted.set(finish(self._admit(input, config, blocks=True)))
@@ -103,7 +103,7 @@ class _ToolNode(ToolNode):
 
     async def _admit(self, input: Any, config: RunnableConfig, *, blocks: bool) -> dict[int, ToolCall]:
         asked, state = self._parse_input(input)[0], self._extract_state(input, config)
-        calls = await tool_calls.admit(self._governor, asked, state, key=self._messages_key, blocks=blocks)
+        calls = await tool_calls.admit(self._adapter, asked, state, key=self._messages_key, blocks=blocks)
         return dict(zip(map(id, asked), calls, strict=True))  # By identity, since models reuse the ids of calls.
 
     def _wrap(self, request: ToolCallRequest, handler: Callable[[Any], Any]) -> Any:

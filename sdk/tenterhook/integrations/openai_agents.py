@@ -8,10 +8,10 @@ from typing import Any
 from agents import Agent, Model, RunConfig, Runner, RunResult, RunResultStreaming, RunState
 
 from tenterhook._client.clients import AsyncClient, Client
+from tenterhook.integrations._adapter import Adapter, Id, calling_session
 from tenterhook.integrations._openai_agents.model import Router
 from tenterhook.integrations._openai_agents.state import State, current
 from tenterhook.integrations._openai_agents.tools import prepare
-from tenterhook.integrations._shared.governor import Governor, Id, calling_session
 
 __all__ = ["TenterhookRunner"]
 
@@ -29,7 +29,7 @@ class TenterhookRunner:
         models: Mapping[str, Model | str] | None = None,
     ) -> None:
         """An id may be a function of the run's `context=`. `models` are those that a hook may choose, by name."""
-        self._governor = Governor(client, org_id, agent_id, user_id, models)
+        self._adapter = Adapter(client, org_id, agent_id, user_id, models)
 
     async def run(self, starting_agent: Agent[Any], input: Any, **options: Any) -> RunResult:
         with self._governed(starting_agent, input, options):
@@ -52,7 +52,7 @@ class TenterhookRunner:
             prepare(input._current_agent or agent)
             context = input._context.context if context is None and input._context else context
         thread = session.session_id if session is not None else options.get("conversation_id") or config.group_id
-        state = State(self._governor.run(context, thread or calling_session()))
+        state = State(self._adapter, self._adapter.points(context, thread or calling_session()))
         router = Router(state, config, session)
         options["run_config"] = replace(config, model=router, call_model_input_filter=router.note_caller)
         token = current.set(state)

@@ -11,14 +11,15 @@ from pydantic_ai.capabilities import AbstractCapability, CapabilityOrdering
 from pydantic_ai.messages import ModelResponse, ToolCallPart, ToolReturnPart
 from pydantic_ai.models import Model, ModelRequestContext, ModelRequestParameters, infer_model
 
+from tenterhook._calls.points import Points
+from tenterhook._calls.tool_call import ToolCall
+from tenterhook._chat.messages import steps_in
+from tenterhook._chat.usage import tokens_in
 from tenterhook._client.clients import AsyncClient, Client
 from tenterhook.errors import ConfigError
+from tenterhook.integrations._adapter import AdaptedCall, Adapter, Id, calling_session
 from tenterhook.integrations._pydantic_ai import messages
 from tenterhook.integrations._pydantic_ai.holding import HeldModel
-from tenterhook.integrations._shared.chat import steps_in
-from tenterhook.integrations._shared.governor import Governor, Id, Run, calling_session
-from tenterhook.integrations._shared.model_call import ModelCall
-from tenterhook.integrations._shared.tool_call import ToolCall
 
 __all__ = ["TenterhookCapability"]
 
@@ -30,8 +31,8 @@ class TenterhookCapability(AbstractCapability[Any]):
     """Fires every point for an agent: `Agent(…, capabilities=[TenterhookCapability(client, …)])`."""
 
     # These belong to the copy that `for_run` makes.
-    _run: Run
-    _request: ModelCall | None = None
+    _points: Points
+    _request: AdaptedCall | None = None
     _calls: dict[int, tuple[ToolCallPart, ToolCall]]
     _stage = "turn"
     _reported: BaseException | None = None
@@ -46,7 +47,7 @@ class TenterhookCapability(AbstractCapability[Any]):
         models: Mapping[str, Model | str] | None = None,
     ) -> None:
         """An id may be a function of the run's `deps`. `models` are those that a hook may choose, by name."""
-        self._governor = Governor(client, org_id, agent_id, user_id, models)
+        self._adapter = Adapter(client, org_id, agent_id, user_id, models)
 
     @classmethod
     def get_serialization_name(cls) -> None:
@@ -57,7 +58,7 @@ class TenterhookCapability(AbstractCapability[Any]):
 
     async def for_run(self, ctx: RunContext[Any]) -> Self:
         own = copy(self)
-        own._run, own._calls = self._governor.run(ctx.deps, calling_session() or ctx.conversation_id), {}
+        own._points, own._calls = self._adapter.points(ctx.deps, calling_session() or ctx.conversation_id), {}
         return own
 
     async def prepare_model_request(
@@ -68,8 +69,10 @@ class TenterhookCapability(AbstractCapability[Any]):
         conversation, specs = messages.Conversation(request_context.messages, parameters), messages.specs_of(parameters)
         # A tool can add a message in the user's role, which must not start the count again.
         step = max(steps_in([message["role"] for message in conversation.chat]), ctx.run_step - 1)
-        self._request = call = ModelCall(self._run, request_context.model.model_name, conversation.chat, specs, step)
-        await call.admit(ctx.agent and ctx.agent.name)
+        self._request = call = AdaptedCall(
+            self._points, request_context.model.model_name, conversation.chat, specs, step
+        )
+        await self._adapter.admit(call, ctx.agent and ctx.agent.name)
         changed = copy(request_context)
         if call.messages is not conversation.chat:
             changed.messages, instructions = conversation.rewritten(call.messages)
@@ -93,15 +96,15 @@ class TenterhookCapability(AbstractCapability[Any]):
         return response
 
     async def on_run_error(self, ctx: RunContext[Any], *, error: BaseException) -> Any:
-        if error is not self._reported and hasattr(self, "_run"):
-            self._run.report(self._stage, error)
+        if error is not self._reported and hasattr(self, "_points"):
+            self._points.report(self._stage, error)
         raise error
 
     async def wrap_tool_validate(
         self, ctx: RunContext[Any], *, call: ToolCallPart, tool_def: Any, args: Any, handler: Any
     ) -> Any:
         """Here, so that rewritten arguments are validated too."""
-        request, tool_call = self._request, ToolCall(self._run, call.tool_name, call.tool_call_id)
+        request, tool_call = self._request, ToolCall(self._points, call.tool_name, call.tool_call_id)
         step = request.step if request else _last_step(ctx)
         await tool_call.admit(args, step, is_offered=not (request and call.tool_name in request.removed))
         reply, place = _place_of(call, ctx)
@@ -148,14 +151,14 @@ class TenterhookCapability(AbstractCapability[Any]):
             self._reported = error
             raise
         replacement = await tool_call.screen(messages.result_of(returned))
-        if replacement and replacement.is_withheld:
+        if replacement and replacement.withheld_by:
             raise exceptions.ToolFailed(replacement.content)
         return messages.with_result(returned, replacement.content) if replacement else returned
 
     async def _screen(self, reply: ModelResponse) -> ModelResponse:
         assert self._request
         view = messages.as_chat(reply) or {}
-        if rewrite := await self._request.screen(view, reply.usage.input_tokens, reply.usage.output_tokens):
+        if rewrite := await self._request.screen(view, tokens_in(reply.usage)):
             details = {name: value for name, value in (reply.provider_details or {}).items() if name != "logprobs"}
             return replace(messages.written(rewrite, reply), provider_details=details or None)  # type: ignore[no-any-return]
         return reply

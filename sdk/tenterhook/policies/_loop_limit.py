@@ -3,8 +3,8 @@ from collections import Counter
 from contextlib import suppress
 from typing import Any
 
-from tenterhook import ConfigError, Denied, Hooks, PreLLMCall
-from tenterhook.policies._shared import member
+from tenterhook import ConfigError, Denied, Hooks, PayloadError, PreLLMCall
+from tenterhook._chat.messages import ToolUse, calls_in, parse_arguments, role_of
 
 
 def loop_limit(hooks: Hooks, *, steps: int | None = None, repeats: int | None = None) -> None:
@@ -25,7 +25,7 @@ def loop_limit(hooks: Hooks, *, steps: int | None = None, repeats: int | None = 
         if steps and max(event.loop_count, len(replies)) >= steps:
             raise Denied("too_many_steps", f"this turn has used its {steps} steps")
         if repeats:
-            calls = Counter(_identity(call) for reply in replies for call in member(reply, "tool_calls") or ())
+            calls = Counter(_identity(call) for reply in replies for call in calls_in(reply))
             for (tool, _), count in calls.most_common(1):
                 if count > repeats:
                     raise Denied(
@@ -37,7 +37,7 @@ def _replies_of_turn(event: PreLLMCall) -> list[Any]:
     """A context tail or a reminder has the user's role too, so LoopCount may say that the turn began before it."""
     replies: list[Any] = []
     for message in reversed(event.messages):
-        role = _role(message)
+        role = role_of(message)
         if role == "assistant":
             replies.append(message)
         elif role == "user" and len(replies) >= event.loop_count:
@@ -45,15 +45,9 @@ def _replies_of_turn(event: PreLLMCall) -> list[Any]:
     return replies
 
 
-def _role(message: Any) -> str:
-    return str(member(message, "role")).lower()
-
-
-def _identity(call: Any) -> tuple[str, str]:
+def _identity(call: ToolUse) -> tuple[str, str]:
     """The same whatever the spacing or the order of keys. Ids are left out, since models reuse them."""
-    function = member(call, "function") or member(call, "custom") or call
-    arguments = member(function, "arguments") or member(function, "input")
-    if isinstance(arguments, str):
-        with suppress(ValueError, RecursionError):
-            return str(member(function, "name")), json.dumps(json.loads(arguments), sort_keys=True)
-    return str(member(function, "name")), json.dumps(arguments, sort_keys=True)
+    with suppress(PayloadError):
+        if isinstance(call.arguments, str):
+            return call.name, json.dumps(parse_arguments(call.arguments), sort_keys=True)
+    return call.name, json.dumps(call.arguments, sort_keys=True)

@@ -4,27 +4,15 @@ import json
 import math
 import re
 import sys
-from collections.abc import Callable
 from functools import partial
-from operator import is_
 from typing import Any
 
 from tenterhook import PayloadError
-from tenterhook._model.payload import fold
+from tenterhook._chat.walk import ChatRewriter, each_of
 from tenterhook.policies._finder import PLACEHOLDER, Finder, check_time
 from tenterhook.policies._patterns import AUTHORIZATION, CREDENTIALS, SECRET_NAME, is_word
 
 _MAX_JSON_IN_JSON = 8
-# Keys of the chat format and its relatives, folded. Inside a tool's own data, none of them is special.
-_IDS = frozenset({"role", "type", "id", "toolcallid", "callid", "tooluseid", "fileid", "name"})
-_USUAL_IDS = frozenset({"role", "type", "id", "tool_call_id"})
-"""As most callers spell them, which saves folding."""
-_DATA = frozenset({"arguments", "args", "input", "output", "json", "response", "result"})
-_MEDIA = frozenset({"url", "imageurl", "data", "filedata", "signature", "encryptedcontent"})
-
-# Whole words, since a tool's own record may have the type "profile".
-_PART = re.compile(r"(?:^|_)(?:text|image|audio|video|media|tool|thinking|reasoning|file|document)(?:_|$)")
-_BASE64 = re.compile(r"(?:data:[\w/+.;=-]{0,100};base64,[\w+/=-]*+|[\w+/=-]{128,}+)", re.ASCII)
 _JSON_START = re.compile(r'\s*+[\[{"]')
 _JSON_TOKEN = re.compile(r'("[^"\\]*+(?:\\.[^"\\]*+)*+")(\s*+:\s*+)?|-?\d[\d.eE+-]*+|[][{}]', re.DOTALL)
 _MARKING_KEY = re.compile(f"(?:{SECRET_NAME}|({AUTHORIZATION}))$")
@@ -35,7 +23,7 @@ _SHORTEST_SECRET = 8
 _SMALLEST_NUMBER = 100_000
 
 
-class Redaction:
+class Redaction(ChatRewriter):
     """Numbers go by first appearance, so that a conversation's earlier messages stay the same as it grows."""
 
     def __init__(self, finder: Finder, ends: float = math.inf) -> None:
@@ -47,26 +35,12 @@ class Redaction:
         self._numbers = dict.fromkeys(finder.labels, 0)
         self._depth = 0
 
-    def chat(self, value: Any) -> Any:
-        """Messages or tools, whose ids, names and media must stay as they are."""
-        if isinstance(value, list):
-            return _each(value, self.chat)
-        if not isinstance(value, dict):
-            return self.text(value) if isinstance(value, str) else value
-        changes = {}
-        for key, item in value.items():
-            if item is None or (key in _USUAL_IDS and type(item) is str):
-                continue
-            if (new := self._chat_field(fold(key), item, value)) is not item:
-                changes[key] = new
-        return {**value, **changes} if changes else value
-
     def data(self, value: Any, key: str = "") -> Any:
         """Any JSON value, with its keys and its numbers. `key` is the one that holds it, or the list that it is in."""
         if isinstance(value, str):
             return self._marked(key, value) or self.text(value)
         if isinstance(value, list):
-            return _each(value, partial(self.data, key=_singular(key)))
+            return each_of(value, partial(self.data, key=_singular(key)))
         if isinstance(value, dict):
             pairs = [(self.text(name), self.data(item, name)) for name, item in value.items()]
             is_same = all(new[0] is old[0] and new[1] is old[1] for new, old in zip(pairs, value.items(), strict=True))
@@ -98,22 +72,6 @@ class Redaction:
                 pieces += data[position:start], self._placeholder(label, data[start:end])
                 position = end
         return b"".join([*pieces, data[position:]]).decode(errors="surrogatepass") if pieces else None
-
-    def _chat_field(self, name: str, item: Any, holder: dict[str, Any]) -> Any:
-        if isinstance(item, str):
-            # A user's name is not an id that anything refers to.
-            is_id = name in _IDS and not (name == "name" and holder.get("role") == "user")
-            return item if is_id or (name in _MEDIA and _BASE64.fullmatch(item)) else self.text(item)
-        if name in _DATA:
-            return self.data(item)
-        if name == "content":
-            return _each(item, self._part) if isinstance(item, list) else self._part(item)
-        return self.chat(item)
-
-    def _part(self, part: Any) -> Any:
-        """A content part, or what a tool returned as an object."""
-        kind = part.get("type") if isinstance(part, dict) else None
-        return self.chat(part) if isinstance(kind, str) and _PART.search(kind) else self.data(part)
 
     def _json(self, text: str) -> str:
         """Token by token, so that it still parses and its spacing, numbers and order stay as they were."""
@@ -175,11 +133,6 @@ class Redaction:
             if (placeholder := f"[{label}_{self._numbers[label]}]".encode()) not in self._taken:
                 self._placeholders[label, value] = placeholder
         return self._placeholders[label, value]
-
-
-def _each(items: list[Any], redact: Callable[[Any], Any]) -> list[Any]:
-    new = [redact(item) for item in items]
-    return items if all(map(is_, new, items)) else new
 
 
 def _may_be_digits(value: Any) -> bool:

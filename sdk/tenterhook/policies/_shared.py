@@ -8,7 +8,6 @@ from collections.abc import Callable, Sequence
 from typing import Any, Literal, get_args
 
 from tenterhook import ConfigError, Event
-from tenterhook._model.payload import fold
 
 AsyncPoint = Literal["post_tool_call", "post_llm_call", "on_error", "on_denial"]
 BlockingPoint = Literal["on_session_start", "pre_llm_call", "on_llm_response", "pre_tool_call", "on_tool_result"]
@@ -42,16 +41,6 @@ def permission(allow: Sequence[str] | None, deny: Sequence[str] | None) -> Calla
     """A denial wins, and holds in any letter case."""
     allowed, denied = matcher(["*"] if allow is None else allow), matcher(deny or (), re.IGNORECASE)
     return lambda name: bool(allowed(name)) and not denied(name)
-
-
-def member(value: Any, name: str) -> Any:
-    """A field of a message or a tool, under any spelling, as with a payload's own."""
-    if not isinstance(value, dict):
-        return None
-    if name in value:
-        return value[name]
-    wanted = fold(name)
-    return next((item for key, item in value.items() if fold(key) == wanted), None)
 
 
 def record(event: Event) -> dict[str, Any]:

@@ -3,7 +3,8 @@ from collections.abc import Sequence
 from typing import Any
 
 from tenterhook import ConfigError, Denied, Hooks, NeedsApproval, OnSessionStart, PreLLMCall, PreToolCall
-from tenterhook.policies._shared import LAST, matcher, member, permission
+from tenterhook._chat.tools import tool_name
+from tenterhook.policies._shared import LAST, matcher, permission
 
 
 def tools(
@@ -20,7 +21,7 @@ def tools(
     permits = permission(allow, deny)
 
     async def hide(event: OnSessionStart | PreLLMCall) -> Any:
-        kept = [tool for tool in event.tools if permits(_name_of(tool))]
+        kept = [tool for tool in event.tools if permits(tool_name(tool))]
         return {"Tools": kept} if len(kept) < len(event.tools) else None
 
     if allow is not None or deny:
@@ -33,10 +34,3 @@ def tools(
             raise Denied("tool_not_allowed", f"the tool {event.tool_name!r} is not allowed")
         if needs_approval(event.tool_name):
             raise NeedsApproval("tool_needs_approval", f"the tool {event.tool_name!r} needs a person's approval")
-
-
-def _name_of(tool: Any) -> str:
-    """A tool is a name, or a definition in any provider's form. A hosted tool has only a type."""
-    definition = member(tool, "function") or member(tool, "custom") or tool
-    name = tool if isinstance(tool, str) else member(definition, "name") or member(tool, "type")
-    return name if isinstance(name, str) else ""

@@ -7,10 +7,10 @@ from langgraph._internal._constants import CONFIG_KEY_SCRATCHPAD
 from langgraph.func import task
 from langgraph.types import interrupt
 
-from tenterhook._loop.tool_text import not_approved
+from tenterhook._calls.tool_call import ToolCall
+from tenterhook._calls.tool_text import not_approved
 from tenterhook.errors import Denied
 from tenterhook.integrations._langchain.threads import settings
-from tenterhook.integrations._shared.tool_call import ToolCall
 
 
 @task

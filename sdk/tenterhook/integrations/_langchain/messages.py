@@ -8,11 +8,11 @@ from langchain_core.messages import AIMessage, BaseMessage, HumanMessage, System
 from langchain_core.messages.tool import invalid_tool_call, tool_call
 from langchain_core.utils.function_calling import convert_to_openai_tool
 
-from tenterhook._loop.tool_text import parse_arguments
+from tenterhook._chat import build
+from tenterhook._chat.build import Chat
+from tenterhook._chat.messages import parse_arguments
+from tenterhook._chat.patching import patched
 from tenterhook.errors import PayloadError
-from tenterhook.integrations._shared import chat
-from tenterhook.integrations._shared.chat import Chat
-from tenterhook.integrations._shared.patching import patched
 
 _COPIES_OF_CALLS = ("tool_use", "tool_call", "function_call", "invalid_tool_call")
 
@@ -28,15 +28,15 @@ def role_of(message: object) -> str:
 def as_chat(message: BaseMessage) -> Chat:
     if isinstance(message, AIMessage):
         asked: list[Any] = [*message.tool_calls, *message.invalid_tool_calls]
-        calls = [chat.tool_call(call["id"] or "", call["name"] or "", call["args"]) for call in asked]
-        return chat.assistant([*_views(message), *calls])
+        calls = [build.tool_call(call["id"] or "", call["name"] or "", call["args"]) for call in asked]
+        return build.assistant([*_views(message), *calls])
     if isinstance(message, ToolMessage):
-        return chat.tool_result(message.tool_call_id, message.name or "", content_of(message))
+        return build.tool_result(message.tool_call_id, message.name or "", content_of(message))
     return {"role": role_of(message), "content": content_of(message)}
 
 
 def content_of(message: BaseMessage) -> Any:
-    return chat.content(_views(message))
+    return build.content(_views(message))
 
 
 def written(new: Chat, old: BaseMessage | None) -> BaseMessage:
@@ -46,15 +46,15 @@ def written(new: Chat, old: BaseMessage | None) -> BaseMessage:
         else:
             old = {"assistant": AIMessage, "user": HumanMessage}.get(new["role"], SystemMessage)("")
     message = with_content(old, new.get("content"))
-    if isinstance(message, AIMessage) and chat.calls_of(new) != (before := chat.calls_of(as_chat(old))):
-        _set_calls(message, chat.calls_of(new), before)
+    if isinstance(message, AIMessage) and build.calls_of(new) != (before := build.calls_of(as_chat(old))):
+        _set_calls(message, build.calls_of(new), before)
     return message
 
 
 def with_content(old: BaseMessage, content: Any) -> BaseMessage:
     if isinstance(old.content, str) and not isinstance(content, list):
         return old.model_copy(update={"content": content or ""})
-    blocks = patched(_blocks(old), _views(old), chat.parts_of(content), _block)
+    blocks = patched(_blocks(old), _views(old), build.parts_of(content), _block)
     return old.model_copy(update={"content": blocks or ""})
 
 
@@ -81,15 +81,15 @@ def _views(message: BaseMessage) -> list[Chat | None]:
 def _view(block: Any, is_reply: bool) -> Chat | None:
     match block:
         case str(text) | {"type": "text" | "input_text" | "output_text", "text": str(text)}:
-            return chat.text(text)
+            return build.text(text)
         case {"type": "image_url", "image_url": str(url) | {"url": str(url)}} | {"type": "image", "url": str(url)}:
-            return chat.image(url)
+            return build.image(url)
         case {"type": "image", "base64": str(data), "mime_type": str(kind)}:
-            return chat.image(f"data:{kind};base64,{data}")
+            return build.image(f"data:{kind};base64,{data}")
         case {"type": "image", "source": {"data": str(data), "media_type": str(kind)}}:
-            return chat.image(f"data:{kind};base64,{data}")
+            return build.image(f"data:{kind};base64,{data}")
         case {"text": str(text)} if "type" not in block:
-            return chat.text(text)
+            return build.text(text)
         case {"type": str()} if not is_reply:
             return block  # type: ignore[no-any-return]
     return None

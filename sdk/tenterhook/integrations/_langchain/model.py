@@ -10,14 +10,14 @@ from langchain_core.messages import AIMessage, BaseMessage
 from langchain_core.runnables import ensure_config
 from langgraph.errors import GraphBubbleUp
 
+from tenterhook._chat.messages import steps_in
+from tenterhook._chat.patching import patched
+from tenterhook._chat.usage import tokens_in
 from tenterhook.errors import ConfigError, Denied
+from tenterhook.integrations._adapter import AdaptedCall, Adapter
 from tenterhook.integrations._langchain import threads
 from tenterhook.integrations._langchain.holding import Replay, listeners, unstreamed
 from tenterhook.integrations._langchain.messages import as_chat, role_of, spec_of, tools_from, written
-from tenterhook.integrations._shared.chat import steps_in
-from tenterhook.integrations._shared.governor import Governor, Run
-from tenterhook.integrations._shared.model_call import ModelCall
-from tenterhook.integrations._shared.patching import patched
 
 REMOVED_TOOLS = "tenterhook_removed_tools"
 """In a reply's `response_metadata`, so that it lasts through a checkpoint."""
@@ -29,8 +29,8 @@ class ModelCallDenied(Denied, ModelError, RuntimeError):
     """`ModelRetryMiddleware` does not retry a `ModelError`, nor does a `RetryPolicy` a `RuntimeError`."""
 
 
-def check_models(governor: Governor) -> None:
-    for name, model in governor.models.items():
+def check_models(adapter: Adapter) -> None:
+    for name, model in adapter.models.items():
         if not isinstance(model, BaseChatModel):
             raise ConfigError(
                 f"models[{name!r}] must be a chat model with no tools bound, not a {type(model).__name__}"
@@ -38,7 +38,7 @@ def check_models(governor: Governor) -> None:
 
 
 async def call_model(
-    governor: Governor,
+    adapter: Adapter,
     model: Any,
     messages: list[BaseMessage],
     tools: Sequence[Any],
@@ -48,11 +48,11 @@ async def call_model(
     blocks: bool,
 ) -> tuple[AIMessage, bool]:
     """The reply, and whether a hook rewrote it."""
-    run = threads.run_of(governor, threads.stored_messages(key) or messages, blocks=blocks)
+    points = threads.points_of(adapter, threads.stored_messages(key) or messages, blocks=blocks)
     step = steps_in(list(map(role_of, messages)))
-    call = ModelCall(run, _name_of(model), list(map(as_chat, messages)), list(map(spec_of, tools)), step)
+    call = AdaptedCall(points, _name_of(model), list(map(as_chat, messages)), list(map(spec_of, tools)), step)
     try:
-        return await _call(run, call, model, messages, list(tools), send)
+        return await _call(adapter, call, model, messages, list(tools), send)
     except Denied as denial:
         await threads.forget_denied(key, was_admitted=call.was_admitted, blocks=blocks)
         final = ModelCallDenied(denial.code, denial.reason)
@@ -61,15 +61,15 @@ async def call_model(
     except GraphBubbleUp:
         raise
     except Exception as error:
-        run.report("llm_call", error)
+        points.report("llm_call", error)
         raise
 
 
 async def _call(
-    run: Run, call: ModelCall, model: Any, messages: list[BaseMessage], tools: list[Any], send: Send
+    adapter: Adapter, call: AdaptedCall, model: Any, messages: list[BaseMessage], tools: list[Any], send: Send
 ) -> tuple[AIMessage, bool]:
     views, specs, about = call.messages, call.tools, ensure_config()["metadata"]
-    await call.admit((about.get("lc_agent_name"), _path_of_node(about)))
+    await adapter.admit(call, (about.get("lc_agent_name"), _path_of_node(about)))
     if call.messages is not views:
         messages = patched(messages, views, call.messages, written)
     if call.tools is not specs:
@@ -77,8 +77,7 @@ async def _call(
     model = model if call.model is None else call.model
     with listeners(streams=False) if call.is_held else nullcontext():
         reply = await send(unstreamed(model) if call.is_held else model, messages, tools)
-    usage: Any = reply.usage_metadata or {}
-    if rewrite := await call.screen(as_chat(reply), usage.get("input_tokens"), usage.get("output_tokens")):
+    if rewrite := await call.screen(as_chat(reply), reply.usage_metadata and tokens_in(reply.usage_metadata)):
         reply = written(rewrite, reply)  # type: ignore[assignment]
         reply.additional_kwargs = {key: value for key, value in reply.additional_kwargs.items() if key != "parsed"}
         reply.response_metadata = {key: value for key, value in reply.response_metadata.items() if key != "logprobs"}
@@ -88,7 +87,7 @@ async def _call(
         with listeners(streams=True) as is_streaming:
             if is_streaming:
                 replay = Replay(reply=reply, cache=False)
-                _ = replay.invoke(messages) if run.blocks else await replay.ainvoke(messages)
+                _ = replay.invoke(messages) if call.points.blocks else await replay.ainvoke(messages)
     return reply, rewrite is not None
 
 

@@ -16,9 +16,10 @@ from langgraph._internal._constants import (
     NULL_TASK_ID,
 )
 
+from tenterhook._calls.points import Points
+from tenterhook._chat.messages import kept_after_denial
+from tenterhook.integrations._adapter import Adapter, calling_session
 from tenterhook.integrations._langchain.messages import role_of
-from tenterhook.integrations._shared.chat import kept_after_denial
-from tenterhook.integrations._shared.governor import Governor, Run, calling_session
 
 _LOOKS, _LOOK_EVERY_S = 50, 0.02
 
@@ -27,13 +28,13 @@ def settings() -> dict[str, Any]:
     return ensure_config()["configurable"]
 
 
-def run_of(governor: Governor, messages: Sequence[Any], *, blocks: bool) -> Run:
+def points_of(adapter: Adapter, messages: Sequence[Any], *, blocks: bool) -> Points:
     """With no thread, the one thing that all the nodes of a run share is the id of its first message."""
     configured = settings()
     session_id = configured.get("thread_id")
     if session_id is None:
         session_id = calling_session() or next((each.id for each in messages if getattr(each, "id", None)), None)
-    return governor.run(getattr(configured.get(CONFIG_KEY_RUNTIME), "context", None), session_id, blocks=blocks)
+    return adapter.points(getattr(configured.get(CONFIG_KEY_RUNTIME), "context", None), session_id, blocks=blocks)
 
 
 def stored_messages(key: str) -> list[Any]:

@@ -9,23 +9,23 @@ from langgraph.errors import GraphBubbleUp, ParentCommand
 from langgraph.prebuilt.tool_node import ToolCallRequest
 from langgraph.types import Command
 
+from tenterhook._calls.tool_call import Replacement, ToolCall
+from tenterhook._chat.messages import steps_in
+from tenterhook.integrations._adapter import Adapter
 from tenterhook.integrations._langchain import threads
 from tenterhook.integrations._langchain.approvals import wait_for_a_person
 from tenterhook.integrations._langchain.messages import content_of, role_of, with_content
 from tenterhook.integrations._langchain.model import REMOVED_TOOLS
-from tenterhook.integrations._shared.chat import steps_in
-from tenterhook.integrations._shared.governor import Governor
-from tenterhook.integrations._shared.tool_call import Replacement, ToolCall
 
 
-async def admit(governor: Governor, asked: Sequence[Any], state: Any, *, key: str, blocks: bool) -> list[ToolCall]:
+async def admit(adapter: Adapter, asked: Sequence[Any], state: Any, *, key: str, blocks: bool) -> list[ToolCall]:
     messages = state if isinstance(state, list) else state.get(key) if isinstance(state, dict) else getattr(state, key)
     messages = messages or threads.stored_messages(key)
-    run = threads.run_of(governor, messages, blocks=blocks)
+    points = threads.points_of(adapter, messages, blocks=blocks)
     reply = next((each for each in reversed(messages) if isinstance(each, AIMessage)), AIMessage(""))
     removed = reply.response_metadata.get(REMOVED_TOOLS, ())
     step = max(0, steps_in(list(map(role_of, messages))) - 1)
-    calls = [ToolCall(run, each["name"], each["id"] or "") for each in asked]
+    calls = [ToolCall(points, each["name"], each["id"] or "") for each in asked]
     for call, each in zip(calls, asked, strict=True):
         await call.admit(each["args"], step, is_offered=call.name not in removed)
     await wait_for_a_person(calls, blocks=blocks)
@@ -78,7 +78,7 @@ async def _screened(call: ToolCall, output: Any, key: str) -> Any:
 
 
 def _replaced(message: ToolMessage, replacement: Replacement) -> Any:
-    if replacement.is_withheld:
+    if replacement.withheld_by:
         return message.model_copy(update={"content": replacement.content, "status": "error", "artifact": None})
     return with_content(message, replacement.content)
 

@@ -11,14 +11,14 @@ from agents import Model, ModelResponse, RunConfig
 from agents.models import get_default_model
 from agents.run_internal.turn_preparation import get_model, get_model_settings
 
+from tenterhook._calls.points import inside_tool
+from tenterhook._chat import responses
+from tenterhook._chat.messages import kept_after_denial, role_of
 from tenterhook.errors import ConfigError, Denied
-from tenterhook.integrations._openai_agents import items
 from tenterhook.integrations._openai_agents.holding import events_of
 from tenterhook.integrations._openai_agents.request import Request
 from tenterhook.integrations._openai_agents.state import State
 from tenterhook.integrations._openai_agents.tools import is_prepared
-from tenterhook.integrations._shared.chat import kept_after_denial
-from tenterhook.integrations._shared.governor import calling_run
 
 _SIGNATURE = inspect.signature(Model.get_response)
 _caller: ContextVar[tuple[Any, Model]] = ContextVar("tenterhook_caller")
@@ -30,7 +30,7 @@ class Router(Model):
     def __init__(self, state: State, config: RunConfig, session: Any) -> None:
         self._state, self._config, self._session = state, config, session
         self._used: dict[int, Model] = {}
-        self._outside = calling_run.get()
+        self._outside = inside_tool.get()
 
     async def note_caller(self, data: Any) -> Any:
         """As `call_model_input_filter`, it runs just before each request, and unlike a model is told whose it is."""
@@ -101,17 +101,17 @@ class Router(Model):
             self._used[id(model)] = model
             yield request, model
         except Denied:
-            if self._session is not None and calling_run.get() is self._outside:  # Not for a sub-agent's denial.
+            if self._session is not None and inside_tool.get() is self._outside:  # Not for a sub-agent's denial.
                 await self._forget_denied(was_admitted=request.call.was_admitted)
             raise
         except Exception as error:
-            self._state.run.report("llm_call", error)
+            self._state.points.report("llm_call", error)
             raise
 
     async def _forget_denied(self, *, was_admitted: bool) -> None:
         """Takes what was denied out of the session, so that the next turn is not denied for it too."""
-        groups = items.Conversation(await self._session.get_items()).groups
-        keep = kept_after_denial([items.role_of(group[0]) for group in groups], was_admitted=was_admitted)
+        groups = responses.Conversation(await self._session.get_items()).groups
+        keep = kept_after_denial([role_of(group[0]) for group in groups], was_admitted=was_admitted)
         for _ in range(sum(map(len, groups[keep:]))):
             await self._session.pop_item()
 

@@ -6,18 +6,18 @@ from typing import Any
 
 import agents
 from agents import FunctionTool, Handoff, ItemHelpers
+from openai.types.responses import ResponseFunctionToolCall, ResponseOutputMessage
 
-from tenterhook._loop.messages import text_of
-from tenterhook._loop.tool_text import parse_arguments
+from tenterhook._calls.tool_call import ToolCall
+from tenterhook._chat import build, responses
+from tenterhook._chat.build import Chat
+from tenterhook._chat.messages import parse_arguments, steps_in, text_of
+from tenterhook._chat.patching import patched
+from tenterhook._chat.usage import tokens_in
 from tenterhook.errors import ConfigError, PayloadError
-from tenterhook.integrations._openai_agents import items
+from tenterhook.integrations._adapter import AdaptedCall
 from tenterhook.integrations._openai_agents.state import State, key_of
 from tenterhook.integrations._openai_agents.tools import needs_approval_of_its_own
-from tenterhook.integrations._shared import chat
-from tenterhook.integrations._shared.chat import Chat
-from tenterhook.integrations._shared.model_call import ModelCall
-from tenterhook.integrations._shared.patching import patched
-from tenterhook.integrations._shared.tool_call import ToolCall
 
 _RUN_HERE = (agents.ComputerTool, agents.LocalShellTool, agents.ShellTool, agents.ApplyPatchTool, agents.CustomTool)
 
@@ -28,19 +28,21 @@ class Request:
         self.arguments, self._state = arguments, state
         system = arguments["system_instructions"]
         self._system = [{"role": "system", "content": system}] if system else []
-        self._conversation = items.Conversation(
+        self._conversation = responses.Conversation(
             [*self._system, *ItemHelpers.input_to_new_input_list(arguments["input"])]
         )
         self._tools = [*arguments["tools"], *arguments["handoffs"]]
-        step = chat.steps_in([message["role"] for message in self._conversation.chat])
-        self.call = ModelCall(state.run, model_name, self._conversation.chat, list(map(_spec_of, self._tools)), step)
+        step = steps_in([message["role"] for message in self._conversation.chat])
+        self.call = AdaptedCall(
+            state.points, model_name, self._conversation.chat, list(map(_spec_of, self._tools)), step
+        )
 
     async def admit(self, agent_name: str) -> None:
         call, arguments, specs = self.call, self.arguments, self.call.tools
-        enforcing = await self._state.run.enforcing()
-        if "pre_llm_call" in enforcing and (arguments["conversation_id"] or arguments["previous_response_id"]):
+        enforces = call.points.enforces
+        if (arguments["conversation_id"] or arguments["previous_response_id"]) and await enforces("pre_llm_call"):
             raise ConfigError("with a history kept by OpenAI, pre_llm_call would see only the new items: use session=")
-        await call.admit(agent_name)
+        await self._state.adapter.admit(call, agent_name)
         if call.messages is not self._conversation.chat:
             sent = self._conversation.rewritten(call.messages)
             has_system = bool(self._system and sent) and sent[0].get("role") == "system"
@@ -50,15 +52,14 @@ class Request:
             offered = patched(self._tools, specs, call.tools, _tool)
             arguments["tools"] = [each for each in offered if not isinstance(each, Handoff)]
             arguments["handoffs"] = [each for each in offered if isinstance(each, Handoff)]
-        for tool in self._tools if enforcing & {"pre_tool_call", "on_tool_result"} else ():
-            if isinstance(tool, _RUN_HERE):
+        for tool in self._tools:
+            if isinstance(tool, _RUN_HERE) and (await enforces("pre_tool_call") or await enforces("on_tool_result")):
                 raise ConfigError(f"the SDK runs a {type(tool).__name__} past the tool hooks: make it a function tool")
 
     async def screen(self, output: list[Any], usage: Any) -> list[Any]:
         """The same list, if nothing in it changed."""
-        tokens = (usage.input_tokens, usage.output_tokens) if usage else (None, None)
-        if rewrite := await self.call.screen(items.reply_of(output), *tokens):
-            output = items.with_reply(output, rewrite)
+        if rewrite := await self.call.screen(responses.reply_of(output), usage and tokens_in(usage)):
+            output = list(map(_as_output, responses.with_reply(output, rewrite)))
         self._state.step = self.call.step
         self._state.handoffs.clear()
         admitted = [await self._admit_call(item) if item.type == "function_call" else item for item in output]
@@ -69,7 +70,7 @@ class Request:
         tool = next((each for each in self._tools if _name_of(each) == item.name and _is_in(each, item)), None)
         if tool is None:
             return item
-        call = ToolCall(self._state.run, item.name, item.call_id)
+        call = ToolCall(self._state.points, item.name, item.call_id)
         await call.admit(item.arguments, self.call.step, is_offered=item.name not in self.call.removed)
         if isinstance(tool, Handoff):
             self._state.handoffs.setdefault(item.name, call)
@@ -79,6 +80,14 @@ class Request:
             item = item.model_copy(update={"arguments": json.dumps(call.arguments)})
         self._state.calls[key_of(item.name, item.call_id, json.loads(item.arguments))] = call
         return item
+
+
+def _as_output(item: Any) -> Any:
+    if not isinstance(item, dict):
+        return item
+    if item["type"] == "function_call":
+        return ResponseFunctionToolCall(**item)
+    return ResponseOutputMessage(**{"id": responses.NEW_ID, "status": "completed", "role": "assistant", **item})
 
 
 def _is_an_object(written: str) -> bool:
@@ -99,9 +108,9 @@ def _name_of(tool: Any) -> str | None:
 
 def _spec_of(tool: Any) -> Chat:
     if isinstance(tool, FunctionTool):
-        return chat.tool_spec(tool.name, tool.description, tool.params_json_schema)
+        return build.tool_spec(tool.name, tool.description, tool.params_json_schema)
     if isinstance(tool, Handoff):
-        return chat.tool_spec(tool.tool_name, tool.tool_description, tool.input_json_schema)
+        return build.tool_spec(tool.tool_name, tool.tool_description, tool.input_json_schema)
     label = getattr(tool, "tool_config", {}).get("server_label")
     return {"type": tool.name, **({"server_label": label} if label else {})}
 

@@ -5,13 +5,15 @@ from contextvars import ContextVar
 from dataclasses import dataclass, field
 from typing import Any
 
-from tenterhook.integrations._shared.governor import Run
-from tenterhook.integrations._shared.tool_call import ToolCall
+from tenterhook._calls.points import Points
+from tenterhook._calls.tool_call import ToolCall
+from tenterhook.integrations._adapter import Adapter
 
 
 @dataclass
 class State:
-    run: Run
+    adapter: Adapter
+    points: Points
     calls: dict[tuple[str, str, str], ToolCall] = field(default_factory=dict)
     """The calls that the hooks were asked about when the model made them, by `key_of`."""
     handoffs: dict[str, ToolCall] = field(default_factory=dict)

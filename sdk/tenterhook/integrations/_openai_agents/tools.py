@@ -12,11 +12,11 @@ from agents.tool import _get_function_tool_invoke_context
 from agents.tool_context import ToolContext
 from agents.util._approvals import evaluate_function_tool_approval
 
-from tenterhook._loop.tool_text import explain
+from tenterhook._calls.tool_call import ToolCall
+from tenterhook._calls.tool_text import explain
+from tenterhook._chat import responses
 from tenterhook.errors import ConfigError, Denied
-from tenterhook.integrations._openai_agents import items
 from tenterhook.integrations._openai_agents.state import State, current, key_of
-from tenterhook.integrations._shared.tool_call import ToolCall
 
 _ORIGINAL = "_tenterhook_original"
 
@@ -78,7 +78,7 @@ def _governed_tool(tool: FunctionTool) -> FunctionTool:
     async def needs_approval(context: Any, arguments: dict[str, Any], call_id: str) -> bool:
         state, key, written = _state(), key_of(tool.name, call_id, arguments), json.dumps(arguments)
         if (call := state.calls.get(key)) is None:  # From before a pause: its own, or that of the sub-agent in it.
-            call = ToolCall(state.run, tool.name, call_id)
+            call = ToolCall(state.points, tool.name, call_id)
             await call.admit(written, state.step)
             if call.is_rewritten and call.refusal is None and not tool._is_agent_tool:
                 return True  # The rewrite may be in these arguments already, and must not be made twice.
@@ -93,7 +93,7 @@ def _governed_tool(tool: FunctionTool) -> FunctionTool:
         state, arguments = _state(), json.loads(written)
         call = state.calls.get(key_of(tool.name, context.tool_call_id, arguments))
         if call is None:  # Resumed. These are the arguments that the person saw, with the hooks' changes in them.
-            call = ToolCall(state.run, tool.name, context.tool_call_id)
+            call = ToolCall(state.points, tool.name, context.tool_call_id)
             await call.admit(written, state.step)
             call.arguments = arguments
         if call.refusal is not None:
@@ -134,10 +134,10 @@ async def _execute(tool: FunctionTool, call: ToolCall, context: ToolContext[Any]
     if failures and isinstance(failures[0], Denied):  # A sub-agent's. The SDK's own text would not say why.
         output = explain(failures[0])
     sent = ItemHelpers._convert_tool_output(output)
-    replacement = await call.screen(items.content_of(sent), failures[0] if failures else None)
+    replacement = await call.screen(responses.content_of(sent), failures[0] if failures else None)
     if replacement is None:
         return output
-    return _as_tool_output(items.with_content(None if replacement.is_withheld else sent, replacement.content))
+    return _as_tool_output(responses.with_content(None if replacement.withheld_by else sent, replacement.content))
 
 
 def _as_tool_output(content: Any) -> Any:
@@ -154,7 +154,7 @@ def _governed_handoff(given: Agent[Any] | Handoff[Any, Any]) -> Handoff[Any, Any
             return await original.on_invoke_handoff(context, written)
         call = state.handoffs.pop(original.tool_name, None)
         if call is None:
-            call = ToolCall(state.run, original.tool_name, "")
+            call = ToolCall(state.points, original.tool_name, "")
             await call.admit(written or "", state.step)
         if call.asks:  # The SDK cannot pause at a handoff.
             call.refuse(call.asks)

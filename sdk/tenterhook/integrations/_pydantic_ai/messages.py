@@ -9,11 +9,11 @@ from pydantic_ai import messages as native
 from pydantic_ai.models import ModelRequestParameters
 from pydantic_ai.tools import ToolDefinition
 
-from tenterhook._loop.messages import text_of
+from tenterhook._chat import build
+from tenterhook._chat.build import Chat
+from tenterhook._chat.messages import text_of
+from tenterhook._chat.patching import patched
 from tenterhook.errors import PayloadError
-from tenterhook.integrations._shared import chat
-from tenterhook.integrations._shared.chat import Chat
-from tenterhook.integrations._shared.patching import patched
 
 
 @dataclass(frozen=True, slots=True)
@@ -62,13 +62,13 @@ def as_chat(value: Any) -> Chat | None:
         case list():
             return {"role": "system", "content": _joined(value)}
         case native.ModelResponse():
-            return chat.assistant(list(map(_view_of_reply, value.parts)))
+            return build.assistant(list(map(_view_of_reply, value.parts)))
         case native.SystemPromptPart():
             return {"role": "system", "content": value.content}
         case native.UserPromptPart():
-            return {"role": "user", "content": chat.content(map(_view, _items(value.content)))}
+            return {"role": "user", "content": build.content(map(_view, _items(value.content)))}
         case native.ToolReturnPart():
-            return chat.tool_result(value.tool_call_id, value.tool_name, chat.content(map(_view, _returned(value))))
+            return build.tool_result(value.tool_call_id, value.tool_name, build.content(map(_view, _returned(value))))
         case native.RetryFeedbackPart():  # The framework speaks here, so it does not start a new turn.
             return {"role": "developer", "content": str(value.content)}
     return None
@@ -78,7 +78,7 @@ def written(new: Chat, old: Any) -> Any:
     content = new.get("content")
     if new["role"] == "assistant":
         old = old or native.ModelResponse([])
-        after = [*chat.parts_of(content), *chat.calls_of(new)]
+        after = [*build.parts_of(content), *build.calls_of(new)]
         return replace(old, parts=patched(old.parts, list(map(_view_of_reply, old.parts)), after, _part_of_reply))
     if new["role"] == "user":
         old = old or native.UserPromptPart("")
@@ -95,7 +95,7 @@ def written(new: Chat, old: Any) -> Any:
 
 
 def result_of(returned: Any) -> Any:
-    return chat.content(map(_view, _items_of_result(returned)))
+    return build.content(map(_view, _items_of_result(returned)))
 
 
 def with_result(returned: Any, content: Any) -> Any:
@@ -110,7 +110,7 @@ def with_result(returned: Any, content: Any) -> Any:
 def specs_of(parameters: ModelRequestParameters) -> list[Chat]:
     return [
         *(
-            chat.tool_spec(each.name, each.description, each.parameters_json_schema)
+            build.tool_spec(each.name, each.description, each.parameters_json_schema)
             for each in parameters.function_tools
         ),
         *({"type": each.kind, "id": each.unique_id} for each in parameters.native_tools),
@@ -159,19 +159,19 @@ def _items_of_result(returned: Any) -> list[Any]:
 
 
 def _patched(items: list[Any], content: Any) -> list[Any]:
-    return patched(items, list(map(_view, items)), chat.parts_of(content), _item)
+    return patched(items, list(map(_view, items)), build.parts_of(content), _item)
 
 
 def _view(item: Any) -> Chat | None:
     match item:
         case str():
-            return chat.text(item)
+            return build.text(item)
         case native.TextContent():
-            return chat.text(item.content)
+            return build.text(item.content)
         case native.ImageUrl():
-            return chat.image(item.url)
+            return build.image(item.url)
         case native.BinaryContent() if item.is_image:
-            return chat.image(item.data_uri)
+            return build.image(item.data_uri)
         case native.CachePoint():
             return None
     return {"type": "file", "file": {"file_id": item.identifier}}
@@ -189,9 +189,9 @@ def _item(part: Chat, old: Any) -> Any:
 def _view_of_reply(part: Any) -> Chat | None:
     match part:
         case native.TextPart(content=text) | native.CompactionPart(content=str(text)):
-            return chat.text(text)
+            return build.text(text)
         case native.ToolCallPart():
-            return chat.tool_call(part.tool_call_id, part.tool_name, part.args)
+            return build.tool_call(part.tool_call_id, part.tool_name, part.args)
     return None
 
 

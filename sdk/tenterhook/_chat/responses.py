@@ -4,17 +4,16 @@ from collections.abc import Sequence
 from copy import deepcopy
 from typing import Any
 
-from openai.types.responses import ResponseFunctionToolCall, ResponseOutputMessage
-
+from tenterhook._chat import build
+from tenterhook._chat.build import Chat
+from tenterhook._chat.messages import role_of
+from tenterhook._chat.patching import patched
 from tenterhook.errors import PayloadError
-from tenterhook.integrations._shared import chat
-from tenterhook.integrations._shared.chat import Chat
-from tenterhook.integrations._shared.patching import patched
 
 Item = dict[str, Any]
 
-_NEW_ID = "__fake_id__"
-"""The SDK leaves this id out of what it sends."""
+NEW_ID = "__fake_id__"
+"""For an item that a hook added. The OpenAI Agents SDK leaves this id out of what it sends."""
 
 
 class Conversation:
@@ -35,25 +34,19 @@ class Conversation:
         return [item for group in patched(self.groups, self._views, after, _written) for item in group]
 
 
-def role_of(item: Item) -> str:
-    kind = item.get("type", "message")
-    if kind == "message":
-        return str(item.get("role", "assistant"))
-    return "tool" if kind.endswith(("_call_output", "_response")) else "assistant"
-
-
 def reply_of(output: Sequence[Any]) -> Chat:
-    return chat.assistant([view for item in map(_as_dict, output) for view in _views_of_reply(item)])
+    return build.assistant([view for item in map(_as_dict, output) for view in _views_of_reply(item)])
 
 
 def with_reply(output: Sequence[Any], new: Chat) -> list[Any]:
+    """An item that is unchanged is the same object, and any other is a dict."""
     items = list(map(_as_dict, output))
     unchanged = dict(zip(map(id, items), output, strict=True))
-    return [unchanged.get(id(item)) or _as_output(item) for item in _written(new, items)]
+    return [unchanged.get(id(item), item) for item in _written(new, items)]
 
 
 def content_of(content: Any) -> Any:
-    return content if isinstance(content, str) else chat.content(map(_view, content or ()))
+    return content if isinstance(content, str) else build.content(map(_view, content or ()))
 
 
 def with_content(old: Any, content: Any, text_type: str = "input_text") -> Any:
@@ -70,17 +63,11 @@ def with_content(old: Any, content: Any, text_type: str = "input_text") -> Any:
             return {"type": text_type, "text": part["text"], "annotations": []}
         return {"type": text_type, **(was or {}), "text": part["text"]}
 
-    return patched(parts, list(map(_view, parts)), chat.parts_of(content), write)
+    return patched(parts, list(map(_view, parts)), build.parts_of(content), write)
 
 
 def _as_dict(item: Any) -> Item:
     return item if isinstance(item, dict) else item.model_dump(exclude_unset=True) | {"type": item.type}
-
-
-def _as_output(item: Item) -> Any:
-    if item["type"] == "function_call":
-        return ResponseFunctionToolCall(**item)
-    return ResponseOutputMessage(**{"id": _NEW_ID, "status": "completed", "role": "assistant", **item})
 
 
 def _as_chat(group: list[Item], names: dict[str, str]) -> Chat | None:
@@ -88,26 +75,26 @@ def _as_chat(group: list[Item], names: dict[str, str]) -> Chat | None:
     if role == "assistant":
         names.update({item["call_id"]: item["name"] for item in group if item.get("type") == "function_call"})
         views = [view for item in group for view in _views_of_reply(item)]
-        return chat.assistant(views) if views else None
+        return build.assistant(views) if views else None
     if first.get("type") == "function_call_output":
-        return chat.tool_result(first["call_id"], names.get(first["call_id"], ""), content_of(first["output"]))
+        return build.tool_result(first["call_id"], names.get(first["call_id"], ""), content_of(first["output"]))
     return None if role == "tool" else {"role": role, "content": content_of(first["content"])}
 
 
 def _view(part: Item) -> Chat:
     match part:
         case {"text": str(text)} | {"refusal": str(text)}:
-            return chat.text(text)
+            return build.text(text)
         case {"type": "input_image", "image_url": str(url)}:
-            return chat.image(url)
+            return build.image(url)
     return part
 
 
 def _views_of_reply(item: Item) -> list[Chat]:
     if item.get("type") == "function_call":
-        return [chat.tool_call(item["call_id"], item["name"], item["arguments"])]
+        return [build.tool_call(item["call_id"], item["name"], item["arguments"])]
     if item.get("type", "message") == "message" and "content" in item:
-        return chat.parts_of(content_of(item["content"]))
+        return build.parts_of(content_of(item["content"]))
     return []
 
 
@@ -133,15 +120,15 @@ def _written_reply(new: Chat, old: list[Item]) -> list[Item]:
             return {**call, "name": part["function"]["name"], "arguments": part["function"]["arguments"]}, part
         if part["type"] != "text":
             raise PayloadError("a hook can add only text and tool calls to a reply")
-        return was[0] if was else {"type": "message", "role": "assistant", "content": [], "id": _NEW_ID}, part
+        return was[0] if was else {"type": "message", "role": "assistant", "content": [], "id": NEW_ID}, part
 
     owners: dict[int, tuple[Item, list[Chat]]] = {}
-    after = [*chat.parts_of(new.get("content")), *chat.calls_of(new)]
+    after = [*build.parts_of(new.get("content")), *build.calls_of(new)]
     for item, view in patched(pieces, [view for _, view in pieces], after, write):
         owners.setdefault(id(item), (item, []))[1].extend([view] if view else [])
     return [
         item
         if views == _views_of_reply(item)
-        else {**item, "content": with_content(item["content"], chat.content(views), "output_text")}
+        else {**item, "content": with_content(item["content"], build.content(views), "output_text")}
         for item, views in owners.values()
     ]

@@ -7,51 +7,55 @@ from copy import deepcopy
 from time import monotonic
 from typing import Any, NamedTuple
 
-from tenterhook._loop.messages import text_of
-from tenterhook._loop.tool_text import as_text, explain, parse_arguments, text_of_failure
+from tenterhook._calls.points import Points, inside_tool
+from tenterhook._calls.tool_text import as_text, explain, text_of_failure
+from tenterhook._chat.build import parts_of
+from tenterhook._chat.messages import parse_arguments, text_of
 from tenterhook.errors import Denied, NeedsApproval, PayloadError, TenterhookError
-from tenterhook.integrations._shared.chat import parts_of
-from tenterhook.integrations._shared.governor import Run, calling_run
 
 
 class Replacement(NamedTuple):
     """What the model gets in place of the tool's own result."""
 
     content: Any
-    is_withheld: bool = False
+    withheld_by: TenterhookError | None = None
 
 
 class ToolCall:
-    def __init__(self, run: Run, name: str, call_id: str) -> None:
-        self.name, self.id = name, call_id
+    """Call `admit`, run the tool inside `running`, then call `screen`."""
+
+    def __init__(self, points: Points, name: str, call_id: str) -> None:
+        self.name, self.id, self._points = name, call_id, points
         self.arguments: dict[str, Any] = {}
-        self.is_rewritten = False
+        self.is_rewritten = self._has_run = False
         self.asks: NeedsApproval | None = None
         self.refusal: str | None = None
         """What to tell the model, if the call must not run."""
-        self._run = run
+        self._duration_s = 0.0
 
     async def admit(self, arguments: str | Mapping[str, Any], step: int, *, is_offered: bool = True) -> None:
+        if objection := await self.ask(arguments, step, is_offered=is_offered):
+            self.refuse(objection)
+
+    async def ask(self, arguments: str | Mapping[str, Any], step: int, *, is_offered: bool) -> TenterhookError | None:
+        """Why the call must not run. Hooks also see a call to a tool that was not offered, and may deny it."""
         try:
-            self.arguments = deepcopy(
-                dict(parse_arguments(arguments) if isinstance(arguments, str) else _finite(arguments))
-            )
-            about = {**self._about(), "LoopCount": step, "UserID": self._run.user_id}
-            try:
-                got = await self._run.fire("pre_tool_call", about)
-            except NeedsApproval as asks:
-                self.asks, got = asks, asks.payload
-            if not is_offered:  # Only now, so that a hook's denial is recorded, and the model is told why.
-                raise PayloadError("there is no such tool")
-            if got["Arguments"] is not self.arguments:
-                self.arguments, self.is_rewritten = deepcopy(got["Arguments"]), True
+            parsed = parse_arguments(arguments) if isinstance(arguments, str) else _finite(arguments)
+            self.arguments = deepcopy(dict(parsed))
+            about = {**self._about(), "LoopCount": step, "UserID": self._points.user_id}
+            got = await self._points.fire("pre_tool_call", about)
+        except NeedsApproval as asks:
+            self.asks, got = asks, asks.payload
         except TenterhookError as error:
-            self.refuse(error)
+            return error
+        if got["Arguments"] is not self.arguments:
+            self.arguments, self.is_rewritten = deepcopy(got["Arguments"]), True
+        return None if is_offered else PayloadError("there is no such tool")
 
     def refuse(self, error: Exception) -> None:
         """The first refusal stands."""
         if self.refusal is None:
-            self._run.report("tool_call", error)
+            self._points.report("tool_call", error)
             self.refusal, self.asks = explain(error), None
 
     def hold_to(self, approved: Mapping[str, Any]) -> None:
@@ -62,35 +66,29 @@ class ToolCall:
     @contextmanager
     def running(self) -> Iterator[None]:
         """Unless the tool paused, follow this with `screen` or `screen_error`."""
-        started, token = monotonic(), calling_run.set(self._run)
-        try:
-            yield
-        except BaseException as error:
-            if not isinstance(error, Exception):  # Cancelled, perhaps after it took effect.
+        started, token, self._has_run = monotonic(), inside_tool.set(self._points), True
+        with self._audited_if_cancelled():
+            try:
+                yield
+            finally:
                 self._duration_s = monotonic() - started
-                self.audit(Error=explain(error, has_run=True))
-            raise
-        finally:
-            self._duration_s = monotonic() - started
-            calling_run.reset(token)
+                inside_tool.reset(token)
 
     async def screen(self, result: Any, failure: BaseException | str | None = None) -> Replacement | None:
         """`failure` is the tool's exception, or a name for it if the framework kept only its text."""
         try:
-            got = (await self._run.fire("on_tool_result", {**self._about(), "Result": result}))["Result"]
+            with self._audited_if_cancelled():
+                got = (await self._points.fire("on_tool_result", {**self._about(), "Result": result}))["Result"]
             passed = got if got is result else parts_of(got) if _are_parts(got, result) else as_text(got)
         except TenterhookError as error:
-            self._run.report("tool_call", error)
-            self.audit(Error=explain(error, has_run=True))
-            return Replacement(explain(error, has_run=True), is_withheld=True)
+            self._points.report("tool_call", error)
+            self.audit(Error=(told := explain(error, has_run=self._has_run)))
+            return Replacement(told, error)
         if failure is None:
             self.audit(Result=passed)
         else:  # Only the screened text goes on, since an error may quote what the result would have.
-            message = text_of({"content": passed})
-            self.audit(Result=passed, Error=message)
-            if not isinstance(failure, Denied):
-                kind = failure if isinstance(failure, str) else type(failure).__name__
-                self._run.session.emit("on_error", {"Stage": "tool_call", "ErrorType": kind, "Message": message})
+            self.audit(Result=passed, Error=(message := text_of({"content": passed})))
+            self._points.report("tool_call", failure, message)
         return None if got is result else Replacement(passed)
 
     async def screen_error(self, error: Exception) -> Replacement | None:
@@ -100,7 +98,16 @@ class ToolCall:
         return await self.screen(text, error) or (Replacement(text) if isinstance(error, Denied) else None)
 
     def audit(self, **outcome: object) -> None:
-        self._run.session.emit("post_tool_call", {**self._about(), "DurationMs": self._duration_s * 1000, **outcome})
+        self._points.emit("post_tool_call", {**self._about(), "DurationMs": self._duration_s * 1000, **outcome})
+
+    @contextmanager
+    def _audited_if_cancelled(self) -> Iterator[None]:
+        try:
+            yield
+        except BaseException as error:
+            if not isinstance(error, Exception):  # The tool may have taken effect.
+                self.audit(Error=explain(error, has_run=self._has_run))
+            raise
 
     def _about(self) -> dict[str, Any]:
         return {"ToolName": self.name, "ToolCallID": self.id, "Arguments": self.arguments}

@@ -1,21 +1,6 @@
-"""The text that passes between a model and a tool: its arguments, its result, or why there is none."""
+"""The text that a model gets from a tool: its result, or why there is none."""
 
-import json
-from collections.abc import Mapping
-from typing import Any
-
-from tenterhook._model.frozen import freeze
-from tenterhook.errors import Denied, PayloadError, TenterhookError
-
-
-def parse_arguments(text: str) -> Mapping[str, Any]:
-    try:
-        arguments = json.loads(text.strip() or "{}")
-    except (ValueError, RecursionError):
-        arguments = None
-    if not isinstance(arguments, dict):
-        raise PayloadError("the arguments are not a JSON object")
-    return freeze(arguments)  # type: ignore[no-any-return]
+from tenterhook.errors import Denied, TenterhookError
 
 
 def as_text(result: object) -> str:

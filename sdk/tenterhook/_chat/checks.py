@@ -1,26 +1,27 @@
-"""The little of the chat format that the loop relies on."""
+"""Checking messages and tools that will go to a model, in the Chat Completions shape."""
 
-from collections.abc import Mapping
 from typing import Any
 
+from tenterhook._chat.build import Message, parts_of
+from tenterhook._chat.tools import function_name
 from tenterhook._model.frozen import FrozenList, freeze
-from tenterhook._operations.payloads import Message
 from tenterhook.errors import PayloadError
 
 
-def text_of(message: Message) -> str:
-    content = message.get("content")
-    if isinstance(content, list):
-        return "".join(part.get("text") or "" for part in content if isinstance(part, Mapping))
-    return content if isinstance(content, str) else ""
+def check_message(message: Any) -> None:
+    match message:
+        case {"role": "assistant"}:
+            _call_ids(message)
+        case {"role": "system" | "developer" | "user"} | {"role": "tool", "tool_call_id": str()}:
+            pass
+        case _:
+            raise PayloadError("each message needs a known role, and a tool's result needs a tool_call_id")
+    parts_of(message.get("content"))
 
 
-def name_in(spec: object) -> str | None:
-    """Of a tool's description. A hosted tool has none."""
-    match spec:
-        case {"function": {"name": str(name)}}:
-            return name
-    return None
+def check_tool(tool: object) -> None:
+    if not isinstance(tool, dict) or ("function" in tool and not function_name(tool)):
+        raise PayloadError("each tool must be an object, and a function must have a name")
 
 
 def user_message(given: object) -> Message:

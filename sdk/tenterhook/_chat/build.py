@@ -1,4 +1,4 @@
-"""The chat format, as hooks see it whatever the framework."""
+"""Making messages in the Chat Completions shape, which hooks see whatever the framework."""
 
 import json
 from collections.abc import Iterable, Mapping, Sequence
@@ -6,6 +6,7 @@ from typing import Any
 
 from tenterhook.errors import PayloadError
 
+Message = Mapping[str, Any]
 Chat = dict[str, Any]
 """A message, a part of one, a tool call or a tool's description."""
 
@@ -55,7 +56,7 @@ def parts_of(given: object) -> list[Chat]:
     raise PayloadError("a message's content must be text, or a list of parts that each have a type")
 
 
-def calls_of(message: Mapping[str, Any]) -> list[Chat]:
+def calls_of(message: Message) -> list[Chat]:
     return [{**call, "type": "function"} for call in message.get("tool_calls") or ()]
 
 
@@ -66,25 +67,3 @@ def _is_part(part: object) -> bool:
         case {"type": str(kind)}:
             return kind not in ("text", "image_url", "function")
     return False
-
-
-def steps_in(roles: Sequence[str]) -> int:
-    """How many replies the model has given since the user last spoke."""
-    count = 0
-    for role in reversed(roles):
-        if role == "user":
-            break
-        count += role == "assistant"
-    return count
-
-
-def kept_after_denial(roles: Sequence[str], *, was_admitted: bool) -> int:
-    """How many messages stay in a thread: as in `AgentLoop`, the whole steps that the hooks have let through."""
-    keep = len(roles)
-    if not roles or roles[-1] == "assistant":
-        return keep
-    if roles[-1] == "tool" and not was_admitted:
-        keep = max((index for index, role in enumerate(roles) if role == "assistant"), default=keep)
-    while keep and roles[keep - 1] == "user":
-        keep -= 1
-    return keep

@@ -5,7 +5,7 @@ from collections import defaultdict, deque
 from collections.abc import Callable, Sequence
 from typing import Any, TypeVar
 
-from tenterhook.integrations._shared.chat import Chat
+from tenterhook._chat.build import Chat
 
 T = TypeVar("T")
 

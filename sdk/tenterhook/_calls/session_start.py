@@ -4,13 +4,14 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, Self
 
-from tenterhook._loop.messages import name_in
+from tenterhook._calls.points import Points
+from tenterhook._chat.tools import function_name
 
 Spec = Mapping[str, Any]
 
 
 @dataclass(frozen=True, slots=True)
-class Rules:
+class SessionRules:
     model: str | None
     system: tuple[str, str] | None
     """The prompt that was sent, and its rewrite."""
@@ -49,5 +50,16 @@ class Rules:
         return [*(self.edited.get(_name(spec), (spec, spec))[1] for spec in kept), *self.added]
 
 
+async def start_session(
+    points: Points, earlier: SessionRules | None, model: str, system: str, tools: Sequence[Spec]
+) -> SessionRules:
+    """The hooks are asked again only if the earlier rules do not cover this set-up."""
+    sent = {"Model": model, "SystemPrompt": system, "Tools": tools}
+    if earlier and earlier.cover(sent):
+        return earlier
+    got = await points.fire("on_session_start", {**sent, "Metadata": {}, "UserID": points.user_id})
+    return SessionRules.between(sent, got)
+
+
 def _name(spec: Spec) -> str:
-    return name_in(spec) or repr(spec)
+    return function_name(spec) or repr(spec)

@@ -1,0 +1,1 @@
+"""The order of the points around a model call and a tool call."""

@@ -1,0 +1,75 @@
+"""Where the points of one session go."""
+
+from collections.abc import Mapping, Sequence
+from contextvars import ContextVar
+from typing import Any, TypeVar
+
+from tenterhook._client.backend import Ids
+from tenterhook._client.clients import AsyncClient, Client
+from tenterhook._client.core import Core
+from tenterhook._client.waiting import Waits, run, run_async
+from tenterhook._model.points import POINTS
+from tenterhook.errors import ConfigError, Denied, NeedsApproval
+
+T = TypeVar("T")
+
+inside_tool: ContextVar["Points | None"] = ContextVar("tenterhook_inside_tool", default=None)
+"""Set while a tool runs, so that an agent which it starts can join the same session."""
+
+
+def check_wire(client: Client | AsyncClient, user: str) -> None:
+    if client._core.options.wire != "v1":
+        raise ConfigError(f'{user} needs a client with wire="v1": on v0alpha1 no hook could guard a tool call')
+
+
+class Points:
+    """It fires through each client in turn. If it `blocks`, nothing here suspends, so it needs no event loop."""
+
+    def __init__(
+        self, clients: Sequence[Client | AsyncClient], ids: tuple[Any, Any, str], user_id: str, *, blocks: bool = False
+    ) -> None:
+        self.ids, self.user_id, self.blocks, self._clients = ids, user_id, blocks, clients
+        self._sessions: dict[str, list[tuple[Core, Ids]]] = {point: [] for point in POINTS}
+        for each in clients:
+            session = each._core, each._core.ids(*ids)
+            for point, sessions in self._sessions.items():
+                if each._hook_set is None or each._hook_set.at(point):
+                    sessions.append(session)
+
+    def has(self, point: str) -> bool:
+        return bool(self._sessions[point])
+
+    async def enforces(self, point: str) -> bool:
+        return any([point in await self._wait(core.enforcing(ids)) for core, ids in self._sessions[point]])
+
+    async def fire(self, point: str, payload: dict[str, Any]) -> dict[str, Any]:
+        """A field that no hook changed is still the same object."""
+        asks = None
+        for core, ids in self._sessions[point]:
+            try:
+                payload = await self._wait(core.fire(ids, point, payload, None))
+            except NeedsApproval as request:  # The next client's hooks may still deny outright.
+                asks, payload = asks or request, request.payload
+        if asks:
+            asks.payload = payload
+            raise asks
+        return payload
+
+    def emit(self, point: str, payload: Mapping[str, Any]) -> None:
+        for core, ids in self._sessions[point]:
+            core.emit(ids, point, payload)
+
+    def report(self, stage: str, error: BaseException | str, message: str | None = None) -> None:
+        """`error` may be the name of one. A denial is not an error, and nor is a cancellation."""
+        if isinstance(error, Exception | str) and not isinstance(error, Denied) and self.has("on_error"):
+            kind, text = (
+                error if isinstance(error, str) else type(error).__name__,
+                str(error) if message is None else message,
+            )
+            self.emit("on_error", {"Stage": stage, "ErrorType": kind, "Message": text})
+
+    async def flush(self, timeout: float | None) -> bool:
+        return all([await self._wait(each._core.flush(timeout)) for each in self._clients])
+
+    async def _wait(self, work: Waits[T]) -> T:
+        return run(work) if self.blocks else await run_async(work)

@@ -1,0 +1,41 @@
+"""The events that an agent would have fired in a conversation that is over."""
+
+import json
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+from tenterhook._chat.build import Message
+from tenterhook._chat.messages import ToolUse, calls_in, results_in, role_of, text_of
+
+
+def events_of(
+    model: str, messages: Sequence[Message], tools: Sequence[Any] | None
+) -> Iterator[tuple[str, dict[str, Any]]]:
+    offered = {} if tools is None else {"Tools": tools}
+    system = next((text_of(each) for each in messages if role_of(each) in ("system", "developer")), "")
+    yield "on_session_start", {"Model": model, "SystemPrompt": system, **offered}
+    calls: dict[str, ToolUse] = {}
+    step = 0
+    for position, message in enumerate(messages):
+        for result in results_in(message):
+            about = _about(calls.get(result.call_id) or ToolUse(result.call_id, result.name, {}))
+            yield "on_tool_result", about | {"Result": result.content}
+            yield "post_tool_call", about | {"Result": result.content}
+        if (role := role_of(message)) == "user":
+            step = 0
+        elif role == "assistant":
+            yield "pre_llm_call", {"Model": model, "Messages": messages[:position], "LoopCount": step, **offered}
+            yield "on_llm_response", {"Model": model, "Message": message}
+            yield "post_llm_call", {"Model": model, "Message": message}
+            for call in (asked := calls_in(message)):
+                yield "pre_tool_call", _about(call) | {"LoopCount": step}
+            # Ids repeat within a conversation, so a result belongs to the latest message that has its id.
+            calls, step = {call.id: call for call in asked}, step + 1
+
+
+def _about(call: ToolUse) -> dict[str, Any]:
+    try:
+        arguments = json.loads(call.arguments) if isinstance(call.arguments, str) else call.arguments
+    except (ValueError, RecursionError):  # Arguments that a model wrote badly stay the string that they were.
+        arguments = call.arguments
+    return {"ToolName": call.name, "ToolCallID": call.id, "Arguments": arguments}
