@@ -36,9 +36,6 @@ class Points:
                 if each._hook_set is None or each._hook_set.at(point):
                     sessions.append(session)
 
-    def has(self, point: str) -> bool:
-        return bool(self._sessions[point])
-
     async def enforces(self, point: str) -> bool:
         return any([point in await self._wait(core.enforcing(ids)) for core, ids in self._sessions[point]])
 
@@ -61,11 +58,9 @@ class Points:
 
     def report(self, stage: str, error: BaseException | str, message: str | None = None) -> None:
         """`error` may be the name of one. A denial is not an error, and nor is a cancellation."""
-        if isinstance(error, Exception | str) and not isinstance(error, Denied) and self.has("on_error"):
-            kind, text = (
-                error if isinstance(error, str) else type(error).__name__,
-                str(error) if message is None else message,
-            )
+        if isinstance(error, Exception | str) and not isinstance(error, Denied) and self._sessions["on_error"]:
+            kind = error if isinstance(error, str) else type(error).__name__
+            text = str(error) if message is None else message
             self.emit("on_error", {"Stage": stage, "ErrorType": kind, "Message": text})
 
     async def flush(self, timeout: float | None) -> bool:

@@ -1,16 +1,14 @@
 """The events that an agent would have fired in a conversation that is over."""
 
 import json
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from typing import Any
 
-from tenterhook._chat.build import Message
+from tenterhook._chat.build import Chat
 from tenterhook._chat.messages import ToolUse, calls_in, results_in, role_of, text_of
 
 
-def events_of(
-    model: str, messages: Sequence[Message], tools: Sequence[Any] | None
-) -> Iterator[tuple[str, dict[str, Any]]]:
+def events_of(model: str, messages: list[Chat], tools: list[Any] | None) -> Iterator[tuple[str, dict[str, Any]]]:
     offered = {} if tools is None else {"Tools": tools}
     system = next((text_of(each) for each in messages if role_of(each) in ("system", "developer")), "")
     yield "on_session_start", {"Model": model, "SystemPrompt": system, **offered}

@@ -50,13 +50,11 @@ class SessionRules:
         return [*(self.edited.get(_name(spec), (spec, spec))[1] for spec in kept), *self.added]
 
 
-async def start_session(
-    points: Points, earlier: SessionRules | None, model: str, system: str, tools: Sequence[Spec]
-) -> SessionRules:
-    """The hooks are asked again only if the earlier rules do not cover this set-up."""
+async def start_session(points: Points, old: SessionRules | None, model: str, system: str, tools: Any) -> SessionRules:
+    """The hooks are asked again only if the old rules do not cover this set-up."""
     sent = {"Model": model, "SystemPrompt": system, "Tools": tools}
-    if earlier and earlier.cover(sent):
-        return earlier
+    if old and old.cover(sent):
+        return old
     got = await points.fire("on_session_start", {**sent, "Metadata": {}, "UserID": points.user_id})
     return SessionRules.between(sent, got)
 

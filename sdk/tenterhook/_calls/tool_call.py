@@ -79,7 +79,8 @@ class ToolCall:
         try:
             with self._audited_if_cancelled():
                 got = (await self._points.fire("on_tool_result", {**self._about(), "Result": result}))["Result"]
-            passed = got if got is result else parts_of(got) if _are_parts(got, result) else as_text(got)
+            are_parts = isinstance(got, list) and isinstance(result, list)
+            passed = got if got is result else parts_of(got) if are_parts else as_text(got)
         except TenterhookError as error:
             self._points.report("tool_call", error)
             self.audit(Error=(told := explain(error, has_run=self._has_run)))
@@ -120,7 +121,3 @@ def _finite(arguments: Mapping[str, Any]) -> Mapping[str, Any]:
     except ValueError:
         raise PayloadError("NaN and infinity are not JSON") from None
     return arguments
-
-
-def _are_parts(got: object, sent: object) -> bool:
-    return isinstance(got, list) and isinstance(sent, list)

@@ -7,6 +7,7 @@ from tenterhook._calls.model_call import ModelCall
 from tenterhook._chat.build import Message
 from tenterhook._chat.deltas import Reply
 from tenterhook._chat.messages import text_of
+from tenterhook._loop.events import TextDelta
 from tenterhook._loop.model import Model
 from tenterhook._loop.scope import Scope
 from tenterhook._loop.setup import Setup
@@ -21,7 +22,7 @@ async def infer(
     request: Request,
     step: int,
     on_admitted: Callable[[], object] = lambda: None,
-    on_text: Callable[[str], object] = lambda text: None,
+    on_text: Callable[[TextDelta], object] = lambda delta: None,
 ) -> tuple[Request, Message]:
     """The request as it was sent, and the reply. `on_admitted` is called once every guard has passed it."""
     call = ModelCall(scope.points, request.model, (sent := request.chat_messages()), request.tools, step)
@@ -42,12 +43,12 @@ async def infer(
     tokens = (result.input_tokens, result.output_tokens) if result else None
     message = freeze(await call.screen(message, tokens) or message)
     if call.is_held and (text := text_of(message)):
-        on_text(text)
+        on_text(TextDelta(text))
     return request, message
 
 
 async def _reply(
-    model: Model, request: Request, on_text: Callable[[str], object] | None
+    model: Model, request: Request, on_text: Callable[[TextDelta], object] | None
 ) -> tuple[Message, StreamResult | None]:
     reply, result = Reply(), None
     async with aclosing(model.stream(request)) as chunks:
@@ -57,5 +58,5 @@ async def _reply(
                 continue
             reply.add(chunk)
             if on_text and (text := text_of(chunk)):
-                on_text(text)
+                on_text(TextDelta(text))
     return reply.message(), result

@@ -7,7 +7,7 @@ from collections.abc import Callable, Sequence
 from tenterhook._chat.build import Message
 from tenterhook._chat.messages import calls_in
 from tenterhook._chat.tools import function_name
-from tenterhook._loop.events import StepDone, TextDelta, TurnEvent
+from tenterhook._loop.events import StepDone, TurnEvent
 from tenterhook._loop.history import History
 from tenterhook._loop.inference import infer
 from tenterhook._loop.scope import Scope
@@ -54,14 +54,8 @@ class Turn:
         scope = self._scope.within(step_id=str(uuid.uuid4()))
         async with scope.start(Operation.STEP, StepData(index)):
             self.stage = "llm_call"
-            request, reply = await infer(
-                scope,
-                setup,
-                Request(setup.model.name, setup.system, messages, setup.specs),
-                index,
-                self._admitted,
-                lambda text: self._on_event(TextDelta(text)),
-            )
+            request = Request(setup.model.name, setup.system, messages, setup.specs)
+            request, reply = await infer(scope, setup, request, index, self._admitted, self._on_event)
             self.stage = "turn"
             offered = {name: setup.tools.get(name) for name in map(function_name, request.tools) if name}
             async with asyncio.TaskGroup() as group:

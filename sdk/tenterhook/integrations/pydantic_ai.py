@@ -120,7 +120,8 @@ class TenterhookCapability(AbstractCapability[Any]):
             raise exceptions.ToolFailed(tool_call.refusal)
         if place and not ctx.tool_call_approved and (tool_call.asks or tool_def.kind == "unapproved"):
             reply.metadata = {**(reply.metadata or {}), _SHOWN: {**shown, place: deepcopy(tool_call.arguments)}}
-        validated = await handler(_as_json(tool_call) if tool_call.is_rewritten else args)
+        # As text, which is validated by JSON's rules, as the model's own arguments are.
+        validated = await handler(json.dumps(tool_call.arguments) if tool_call.is_rewritten else args)
         if (asks := tool_call.asks) and not ctx.tool_call_approved:
             raise exceptions.ApprovalRequired({"code": asks.code, "reason": asks.reason, "args": tool_call.arguments})
         self._calls[id(call)] = call, tool_call  # By identity, since models reuse the ids of calls.
@@ -162,11 +163,6 @@ class TenterhookCapability(AbstractCapability[Any]):
             details = {name: value for name, value in (reply.provider_details or {}).items() if name != "logprobs"}
             return replace(messages.written(rewrite, reply), provider_details=details or None)  # type: ignore[no-any-return]
         return reply
-
-
-def _as_json(call: ToolCall) -> str:
-    """As text, which is validated by JSON's rules, as the model's own arguments are."""
-    return json.dumps(call.arguments)
 
 
 def _place_of(call: ToolCallPart, ctx: RunContext[Any]) -> tuple[ModelResponse, str | None]:

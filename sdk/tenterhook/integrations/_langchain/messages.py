@@ -1,6 +1,5 @@
 """LangChain's messages and tools in the chat format, and rewrites put back onto them."""
 
-from collections.abc import Sequence
 from copy import deepcopy
 from typing import Any
 
@@ -63,10 +62,6 @@ def spec_of(tool: Any) -> Chat:
     if isinstance(tool, dict) and not tool.keys() & {"parameters", "input_schema"}:
         return tool
     return convert_to_openai_tool(tool)
-
-
-def tools_from(tools: Sequence[Any], before: list[Chat], after: list[Chat]) -> list[Any]:
-    return patched(tools, before, after, lambda spec, _: deepcopy(spec))
 
 
 def _blocks(message: BaseMessage) -> list[Any]:

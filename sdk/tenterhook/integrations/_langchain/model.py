@@ -2,6 +2,7 @@
 
 from collections.abc import Awaitable, Callable, Sequence
 from contextlib import nullcontext
+from copy import deepcopy
 from typing import Any
 
 from langchain_core.exceptions import ModelError
@@ -17,7 +18,7 @@ from tenterhook.errors import ConfigError, Denied
 from tenterhook.integrations._adapter import AdaptedCall, Adapter
 from tenterhook.integrations._langchain import threads
 from tenterhook.integrations._langchain.holding import Replay, listeners, unstreamed
-from tenterhook.integrations._langchain.messages import as_chat, role_of, spec_of, tools_from, written
+from tenterhook.integrations._langchain.messages import as_chat, role_of, spec_of, written
 
 REMOVED_TOOLS = "tenterhook_removed_tools"
 """In a reply's `response_metadata`, so that it lasts through a checkpoint."""
@@ -73,7 +74,7 @@ async def _call(
     if call.messages is not views:
         messages = patched(messages, views, call.messages, written)
     if call.tools is not specs:
-        tools = tools_from(tools, specs, call.tools)
+        tools = patched(tools, specs, call.tools, lambda spec, _: deepcopy(spec))
     model = model if call.model is None else call.model
     with listeners(streams=False) if call.is_held else nullcontext():
         reply = await send(unstreamed(model) if call.is_held else model, messages, tools)

@@ -38,8 +38,7 @@ class Request:
         )
 
     async def admit(self, agent_name: str) -> None:
-        call, arguments, specs = self.call, self.arguments, self.call.tools
-        enforces = call.points.enforces
+        call, arguments, specs, enforces = self.call, self.arguments, self.call.tools, self.call.points.enforces
         if (arguments["conversation_id"] or arguments["previous_response_id"]) and await enforces("pre_llm_call"):
             raise ConfigError("with a history kept by OpenAI, pre_llm_call would see only the new items: use session=")
         await self._state.adapter.admit(call, agent_name)

@@ -108,13 +108,8 @@ def with_result(returned: Any, content: Any) -> Any:
 
 
 def specs_of(parameters: ModelRequestParameters) -> list[Chat]:
-    return [
-        *(
-            build.tool_spec(each.name, each.description, each.parameters_json_schema)
-            for each in parameters.function_tools
-        ),
-        *({"type": each.kind, "id": each.unique_id} for each in parameters.native_tools),
-    ]
+    own = [build.tool_spec(t.name, t.description, t.parameters_json_schema) for t in parameters.function_tools]
+    return own + [{"type": each.kind, "id": each.unique_id} for each in parameters.native_tools]
 
 
 def with_tools(parameters: ModelRequestParameters, before: list[Chat], after: list[Chat]) -> ModelRequestParameters:
