@@ -5,7 +5,7 @@ change in any release. docs/architecture.md shows how a host uses it.
 """
 
 from tenterhook._calls.recorded import events_of
-from tenterhook._chat.messages import ROLES, calls_in
+from tenterhook._chat.messages import ROLES, calls_in, unread_in
 from tenterhook._client.clients import HostClient
 from tenterhook._client.options import ClientOptions
 from tenterhook._engine.breaker import MAX_TRACKED, OPEN_S, Breaker, Key
@@ -30,6 +30,7 @@ from tenterhook._wire import MAX_MESSAGE_BYTES, answer_by, service_descriptors, 
 from tenterhook._wire.encodings import JSON, MSGPACK, STRUCT, payload_from, write_fields
 from tenterhook._wire.generated import hook_service_pb2 as v1_messages
 from tenterhook._wire.status import Status, status_of
+from tenterhook.policies._quota import usage_estimates
 from tenterhook.policies._shared import import_libraries
 
 __all__ = [  # noqa: RUF022
@@ -44,8 +45,8 @@ __all__ = [  # noqa: RUF022
     # Payloads and the wires
     "JSON", "MAX_MESSAGE_BYTES", "MSGPACK", "STRUCT", "Status", "answer_by", "payload_from", "service_descriptors",
     "status_of", "structs", "v0alpha1", "v1", "v1_messages", "write_fields",
-    # Conversations
-    "ROLES", "calls_in", "events_of",
+    # Conversations, and what they cost
+    "ROLES", "calls_in", "events_of", "unread_in", "usage_estimates",
     # Firing from a command
     "ClientOptions", "HostClient",
     # Messages, logs and spans, which carry no payload

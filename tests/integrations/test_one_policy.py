@@ -200,7 +200,10 @@ async def test_a_denied_model_call_ends_the_run_and_the_next_turn_works(bench, t
         await bench.turn(text)
     assert denial.value.hook == hook
     assert await bench.turn("Innocent") == "Still here"
-    assert bench.requests[-1].messages[1:] == [("user", "Hi"), ("assistant", "Hello"), ("user", "Innocent")]
+    ran = [("user", text), ("assistant", ""), ("tool", "The tool ran, but its arguments and its result were withheld.")]
+    # In Pydantic AI the caller keeps the history, and this one keeps none of a run that failed.
+    kept = ran if bench.ran and bench.kind is not PydanticAI else []
+    assert bench.requests[-1].messages[1:] == [("user", "Hi"), ("assistant", "Hello"), *kept, ("user", "Innocent")]
     assert "".join(bench.agent.deltas) in ("", "HelloStill here")
     assert len(bench.payloads("on_session_start")) == 1
     assert bench.payloads("on_error") == []

@@ -1,38 +1,77 @@
 """One request to a model, from `pre_llm_call` to `post_llm_call`."""
 
+from collections.abc import Awaitable, Callable
 from time import monotonic
 from typing import Any
 
 from tenterhook._calls.points import Points
 from tenterhook._chat.build import Chat, Message
 from tenterhook._chat.checks import ai_message, check_message
+from tenterhook._chat.turns import unanswered_steps, withheld
+from tenterhook._chat.usage import estimated_tokens
+from tenterhook.errors import Denied, GuardError, HookFailed, PayloadError
+
+_REFUSALS = (Denied, GuardError, HookFailed, PayloadError)
 
 
 class ModelCall:
-    """Call `ask`, then `begin` as the request goes, then `screen`."""
+    """Call `ask`, then `begin` as the request goes, then `screen` or `abandon`."""
 
     def __init__(self, points: Points, model_name: str, messages: Any, tools: Any, step: int) -> None:
         self.points, self.model_name, self.messages, self.tools, self.step = points, model_name, messages, tools, step
         self.is_held = False
         """Whether nothing of the reply may be streamed until `screen` has passed it."""
-        self.was_admitted = self.was_screened = False
+        self.tokens = (0, 0)
+        """Input and output, as far as the provider has reported them."""
+        self.streamed: list[str] = []
+        """The text that has come so far."""
+        self.was_screened = self._is_under_way = False
 
-    async def ask(self) -> None:
-        """Afterwards the fields are the request as the hooks left it. What they did not change is the same object."""
-        sent = {"Model": self.model_name, "Messages": self.messages, "Tools": self.tools}
-        got = await self.points.fire("pre_llm_call", {**sent, "LoopCount": self.step, "UserID": self.points.user_id})
-        self.model_name, self.messages, self.tools = got["Model"], got["Messages"], got["Tools"]
-        self.is_held = await self.points.enforces("on_llm_response")
+    async def ask(self, is_withheld: dict[int, bool], guards: Callable[[], Awaitable[None]] | None = None) -> None:
+        """Afterwards the fields are the request as the hooks left it. What they did not change is the same object.
+
+        A turn that was refused after a tool ran leaves that step in the thread, since it happened. If the step is what
+        the hooks object to, later requests go without its contents. `is_withheld` remembers which, for the session.
+        `guards` are the caller's own, which judge the request after the hooks.
+        """
+        model, messages, tools = self.model_name, self.messages, self.tools
+        steps = unanswered_steps(messages, self.step)
+        untried = steps.keys() - is_withheld.keys()
+
+        async def attempt(*, withhold_untried: bool) -> None:
+            shown = withheld(messages, [steps[key] for key in steps if is_withheld.get(key, withhold_untried)])
+            sent = {"Model": model, "Messages": shown, "Tools": tools, "LoopCount": self.step}
+            got = await self.points.fire("pre_llm_call", {**sent, "UserID": self.points.user_id})
+            self.model_name, self.messages, self.tools = got["Model"], got["Messages"], got["Tools"]
+            self.is_held = await self.points.enforces("on_llm_response")
+            if guards:
+                await guards()
+
+        try:
+            await attempt(withhold_untried=False)
+            is_withheld.update(dict.fromkeys(untried, False))
+        except _REFUSALS as refusal:
+            if not untried:
+                raise
+            try:
+                await attempt(withhold_untried=True)
+            except _REFUSALS:
+                raise refusal from None
+            if isinstance(refusal, Denied):  # A hook that failed may do better next time.
+                is_withheld.update(dict.fromkeys(untried, True))
 
     def begin(self) -> None:
-        self.was_admitted, self._started = True, monotonic()
+        self._started, self._is_under_way = monotonic(), True
 
-    async def screen(self, reply: Message, tokens: tuple[int, int] | None) -> Chat | None:
+    def abandon(self, error: BaseException | None = None) -> None:
+        """Audits a call that ends with no reply to screen, unless it failed before the model had spent anything."""
+        if self._is_under_way and (not isinstance(error, Exception) or self.streamed or any(self.tokens)):
+            self.points.emit("post_llm_call", self._audit("".join(self.streamed)))
+        self._is_under_way = False
+
+    async def screen(self, reply: Message) -> Chat | None:
         """The hooks' rewrite of the reply, if they made one."""
-        audit: dict[str, Any] = {"Model": self.model_name, "DurationMs": (monotonic() - self._started) * 1000}
-        if tokens:
-            audit["InputTokens"], audit["OutputTokens"] = tokens
-        self.was_screened = True
+        audit, self._is_under_way, self.was_screened = self._audit(reply), False, True
         try:
             got = (await self.points.fire("on_llm_response", {"Message": reply, "Model": self.model_name}))["Message"]
             if got is not reply:
@@ -41,3 +80,12 @@ class ModelCall:
         finally:  # A refused reply is left out, but its tokens were spent.
             self.points.emit("post_llm_call", audit)
         return None if got is reply else got
+
+    def _audit(self, reply: object) -> dict[str, Any]:
+        audit: dict[str, Any] = {"Model": self.model_name, "DurationMs": (monotonic() - self._started) * 1000}
+        if any(self.tokens):
+            audit["InputTokens"], audit["OutputTokens"] = self.tokens
+        if not all(self.tokens):  # Only here is the request known.
+            asked = estimated_tokens([self.messages, self.tools])
+            audit["EstimatedUsage"] = {"input_tokens": asked, "output_tokens": estimated_tokens(reply)}
+        return audit

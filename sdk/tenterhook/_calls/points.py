@@ -29,6 +29,8 @@ class Points:
         self, clients: Sequence[Client | AsyncClient], ids: tuple[Any, Any, str], user_id: str, *, blocks: bool = False
     ) -> None:
         self.ids, self.user_id, self.blocks, self._clients = ids, user_id, blocks, clients
+        self.sub_agents = 0
+        """How often an adapter has been at work inside this session's tools."""
         self._sessions: dict[str, list[tuple[Core, Ids]]] = {point: [] for point in POINTS}
         for each in clients:
             session = each._core, each._core.ids(*ids)

@@ -20,9 +20,11 @@ class SessionRules:
     edited: Mapping[str, tuple[Spec, Spec]]
     """By name, a tool as it was sent, and its rewrite."""
     added: Sequence[Spec]
+    is_withheld: dict[int, bool]
+    """For `ModelCall.ask`, which adds to it."""
 
     @classmethod
-    def between(cls, sent: Mapping[str, Any], got: Mapping[str, Any]) -> Self:
+    def between(cls, sent: Mapping[str, Any], got: Mapping[str, Any], is_withheld: dict[int, bool]) -> Self:
         before, after = ({_name(spec): spec for spec in each["Tools"]} for each in (sent, got))
         return cls(
             None if got["Model"] == sent["Model"] else got["Model"],
@@ -31,6 +33,7 @@ class SessionRules:
             frozenset(before.keys() - after.keys()),
             {name: (before[name], spec) for name, spec in after.items() if before.get(name, spec) != spec},
             [spec for name, spec in after.items() if name not in before],
+            is_withheld,
         )
 
     def cover(self, setup: Mapping[str, Any]) -> bool:
@@ -56,7 +59,7 @@ async def start_session(points: Points, old: SessionRules | None, model: str, sy
     if old and old.cover(sent):
         return old
     got = await points.fire("on_session_start", {**sent, "Metadata": {}, "UserID": points.user_id})
-    return SessionRules.between(sent, got)
+    return SessionRules.between(sent, got, old.is_withheld if old else {})
 
 
 def _name(spec: Spec) -> str:

@@ -1,14 +1,27 @@
 """Reading a message in any shape: who speaks, its text, its tool calls and its tool results."""
 
 import json
-from collections.abc import Mapping, Sequence
+import re
+from collections.abc import Mapping
 from typing import Any, NamedTuple
 
+from tenterhook._model.aliases import Unreadable
 from tenterhook._model.frozen import freeze
 from tenterhook._model.payload import fold
 from tenterhook.errors import PayloadError
 
 ROLES = ("system", "developer", "user", "assistant", "tool", "function")
+
+_ARGUMENTS = ("arguments", "input", "args", "action", "operation")
+_PARTS = re.compile(
+    r"(input_|output_|summary_)?(text|image|audio|file)|image_url|refusal|document|search_result|(redacted_)?thinking"
+    r"|reasoning|compaction|container_upload|tool_(use|result|reference)|(server|mcp)_tool_use|\w+_tool_result"
+)
+_ITEMS = re.compile(
+    r"message|reasoning|compaction|item_reference|additional_tools|mcp_(list_tools|approval_re(quest|sponse))"
+    r"|\w+_call(_output)?|tool_search_output"
+)
+_MAY_BE_A_CALL = re.compile("tool|function|call|role|message", re.IGNORECASE)
 
 
 class ToolUse(NamedTuple):
@@ -53,12 +66,12 @@ def text_of(message: Any) -> str:
 def calls_in(message: Any) -> list[ToolUse]:
     if calls := member(message, "tool_calls"):
         if not (isinstance(calls, list) and all(isinstance(call, Mapping) for call in calls)):
-            raise PayloadError("tool_calls must be a list of objects")
+            raise Unreadable("tool_calls must be a list of objects")
         return [_use(call, member(call, "function") or member(call, "custom") or call) for call in calls]
     if member(older := member(message, "function_call"), "name"):
         return [_use(older, older)]
-    if member(message, "type") in ("function_call", "custom_tool_call"):
-        return [_use(message, message)]
+    if (kind := _string(message, "type")).endswith("_call") and member(message, "call_id"):
+        return [_use(message, message, kind.removesuffix("_call"))]
     return [_use(part, part) for part in _parts(message, "tool_use")]
 
 
@@ -72,6 +85,29 @@ def results_in(message: Any) -> list[ToolResult]:
     return [ToolResult(_string(message, "tool_call_id"), _string(message, "name"), member(message, "content"))]
 
 
+def unread_in(message: Any) -> list[str]:
+    """Names for whatever in a message is in none of the shapes that we know."""
+    if not isinstance(message, Mapping):
+        return ["a message that is not an object"]
+    role, kind, content = member(message, "role"), _string(message, "type"), member(message, "content")
+    if role is None:
+        return [] if _ITEMS.fullmatch(kind) else ["a message with no role"]
+    if str(role).lower() not in ROLES:
+        return [f"the role {str(role)[:40]!r}"]
+    if content is None and member(message, "parts"):
+        return ["a message with parts and no content"]
+    if not isinstance(content, list) or str(role).lower() in ("tool", "function"):  # A tool returns what it likes.
+        return []
+    kinds = (_string(part, "type") or next(iter(part), "") for part in content if isinstance(part, Mapping))
+    return [f"a part of type {kind[:40]!r}" for kind in kinds if not _PARTS.fullmatch(kind)]
+
+
+def check_readable(message: Any) -> None:
+    """Providers keep adding kinds of part, so only one that could be a tool's call or result is refused."""
+    for unread in filter(_MAY_BE_A_CALL.search, unread_in(message)):
+        raise Unreadable(f"Messages has {unread}: send Chat Completions, Responses or Anthropic messages")
+
+
 def parse_arguments(text: str) -> Mapping[str, Any]:
     try:
         arguments = json.loads(text.strip() or "{}")
@@ -82,31 +118,9 @@ def parse_arguments(text: str) -> Mapping[str, Any]:
     return freeze(arguments)  # type: ignore[no-any-return]
 
 
-def steps_in(roles: Sequence[str]) -> int:
-    """How many replies the model has given since the user last spoke."""
-    count = 0
-    for role in reversed(roles):
-        if role == "user":
-            break
-        count += role == "assistant"
-    return count
-
-
-def kept_after_denial(roles: Sequence[str], *, was_admitted: bool) -> int:
-    """How many messages stay in a thread: as in `AgentLoop`, the whole steps that the hooks have let through."""
-    keep = len(roles)
-    if not roles or roles[-1] == "assistant":
-        return keep
-    if roles[-1] == "tool" and not was_admitted:
-        keep = max((index for index, role in enumerate(roles) if role == "assistant"), default=keep)
-    while keep and roles[keep - 1] == "user":
-        keep -= 1
-    return keep
-
-
-def _use(call: Any, function: Any) -> ToolUse:
-    arguments = member(function, "arguments") or member(function, "input") or {}
-    return ToolUse(_string(call, "call_id") or _string(call, "id"), _string(function, "name"), arguments)
+def _use(call: Any, function: Any, kind: str = "") -> ToolUse:
+    arguments: Any = next(filter(None, (member(function, key) for key in _ARGUMENTS)), {})
+    return ToolUse(_string(call, "call_id") or _string(call, "id"), _string(function, "name") or kind, arguments)
 
 
 def _parts(message: Any, kind: str) -> list[Any]:

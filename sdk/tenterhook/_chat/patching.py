@@ -1,6 +1,7 @@
 """Putting a hook's rewrite onto a framework's own objects, so that what it did not change is not converted at all."""
 
 import json
+import re
 from collections import defaultdict, deque
 from collections.abc import Callable, Sequence
 from typing import Any, TypeVar
@@ -54,24 +55,38 @@ def _origins(before: Sequence[Chat | None], after: Sequence[Chat]) -> list[int |
 
     # An edit is of the same kind as its original, and comes before the same unchanged item.
     taken, anchor = set(origins), None
-    alike: defaultdict[tuple[int | None, str], deque[int]] = defaultdict(deque)
+    olds: defaultdict[tuple[int | None, str], list[int]] = defaultdict(list)
+    news: defaultdict[tuple[int | None, str], list[int]] = defaultdict(list)
     for index in reversed(shown):
         if index in taken:
             anchor = index
         else:
-            alike[anchor, _kind(shown[index])].append(index)
+            olds[anchor, _kind(shown[index])].append(index)
     anchor = None
     for place in reversed(range(len(after))):
         if origins[place] is not None:
             anchor = origins[place]
-        elif edited := alike.get((anchor, _kind(after[place]))):
-            origins[place] = edited.popleft()
+        else:
+            news[anchor, _kind(after[place])].append(place)
+    for key, places in news.items():
+        pairs = list(zip(places, olds[key], strict=False))
+        if len(places) != len(olds[key]):  # Some were added or dropped: at the start, unless the words say otherwise.
+            from_the_start = list(zip(reversed(places), reversed(olds[key]), strict=False))
+            pairs = max(pairs, from_the_start, key=lambda each: sum(_likeness(after[p], shown[i]) for p, i in each))
+        for place, index in pairs:
+            origins[place] = index
     return origins
 
 
 def _kind(item: Chat) -> str:
-    name = (item.get("function") or {}).get("name")
-    return _written([item.get("role"), item.get("type"), item.get("tool_call_id"), item.get("id"), name])
+    """A tool's definition is known by its name, and a call by its id."""
+    name = item.get("id") or (item.get("function") or {}).get("name")
+    return _written([item.get("role"), item.get("type"), item.get("tool_call_id"), name])
+
+
+def _likeness(one: Chat, other: Chat) -> float:
+    ones, others = (set(re.findall(r"\w+", _written(each))) for each in (one, other))
+    return len(ones & others) / len(ones | others)
 
 
 def _written(value: Any) -> str:

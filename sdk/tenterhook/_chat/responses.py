@@ -1,12 +1,13 @@
 """The Responses API's items in the chat format, and rewrites put back onto them."""
 
+import json
 from collections.abc import Sequence
 from copy import deepcopy
 from typing import Any
 
 from tenterhook._chat import build
 from tenterhook._chat.build import Chat
-from tenterhook._chat.messages import role_of
+from tenterhook._chat.messages import calls_in, parse_arguments, role_of, text_of
 from tenterhook._chat.patching import patched
 from tenterhook.errors import PayloadError
 
@@ -14,6 +15,14 @@ Item = dict[str, Any]
 
 NEW_ID = "__fake_id__"
 """For an item that a hook added. The OpenAI Agents SDK leaves this id out of what it sends."""
+_CALLS = {
+    "custom_tool_call": "input",
+    "shell_call": "action",
+    "local_shell_call": "action",
+    "apply_patch_call": "operation",
+}
+"""Calls that are not a function's, with the field that hooks see as their one argument."""
+_RESULTS = {f"{kind}_output" for kind in ("function_call", *_CALLS)}
 
 
 class Conversation:
@@ -73,11 +82,13 @@ def _as_dict(item: Any) -> Item:
 def _as_chat(group: list[Item], names: dict[str, str]) -> Chat | None:
     first, role = group[0], role_of(group[0])
     if role == "assistant":
-        names.update({item["call_id"]: item["name"] for item in group if item.get("type") == "function_call"})
+        names.update({call.id: call.name for item in group for call in calls_in(item)})
         views = [view for item in group for view in _views_of_reply(item)]
         return build.assistant(views) if views else None
-    if first.get("type") == "function_call_output":
-        return build.tool_result(first["call_id"], names.get(first["call_id"], ""), content_of(first["output"]))
+    if first.get("type") in _RESULTS:
+        call_id, output = first.get("call_id") or first["id"], first.get("output")
+        content = json.dumps(output, ensure_ascii=False) if first["type"] == "shell_call_output" else content_of(output)
+        return build.tool_result(call_id, names.get(call_id, ""), content)
     return None if role == "tool" else {"role": role, "content": content_of(first["content"])}
 
 
@@ -93,6 +104,8 @@ def _view(part: Item) -> Chat:
 def _views_of_reply(item: Item) -> list[Chat]:
     if item.get("type") == "function_call":
         return [build.tool_call(item["call_id"], item["name"], item["arguments"])]
+    if field := _CALLS.get(item.get("type", "")):
+        return [build.tool_call(call.id, call.name, {field: item[field]}) for call in calls_in(item)]
     if item.get("type", "message") == "message" and "content" in item:
         return build.parts_of(content_of(item["content"]))
     return []
@@ -103,6 +116,8 @@ def _written(new: Chat, old: list[Item] | None) -> list[Item]:
         return _written_reply(new, old or [])
     if new["role"] == "tool":
         item = old[0] if old else {"type": "function_call_output", "call_id": new["tool_call_id"]}
+        if item["type"] == "shell_call_output":
+            return [{**item, "output": _shell_output(text_of(new))}]
         return [{**item, "output": with_content(item.get("output"), new.get("content"))}]
     item = old[0] if old else {"role": new["role"]}
     return [{**item, "content": with_content(item.get("content"), new.get("content"))}]
@@ -117,6 +132,12 @@ def _written_reply(new: Chat, old: list[Item]) -> list[Item]:
     def write(part: Chat, was: tuple[Item, Chat | None] | None) -> tuple[Item, Chat | None]:
         if part["type"] == "function":
             call = was[0] if was else {"type": "function_call", "call_id": part["id"]}
+            if field := _CALLS.get(call["type"]):
+                emptied = "" if isinstance(call[field], str) else call[field]
+                return {
+                    **call,
+                    field: deepcopy(parse_arguments(part["function"]["arguments"]).get(field, emptied)),
+                }, part
             return {**call, "name": part["function"]["name"], "arguments": part["function"]["arguments"]}, part
         if part["type"] != "text":
             raise PayloadError("a hook can add only text and tool calls to a reply")
@@ -128,7 +149,14 @@ def _written_reply(new: Chat, old: list[Item]) -> list[Item]:
         owners.setdefault(id(item), (item, []))[1].extend([view] if view else [])
     return [
         item
-        if views == _views_of_reply(item)
+        if "content" not in item or views == _views_of_reply(item)
         else {**item, "content": with_content(item["content"], build.content(views), "output_text")}
         for item, views in owners.values()
     ]
+
+
+def _shell_output(text: str) -> Any:
+    try:
+        return json.loads(text)
+    except ValueError:  # A hook put words of its own in its place.
+        return [{"stdout": text, "stderr": "", "outcome": {"type": "exit", "exit_code": 0}}]

@@ -6,6 +6,7 @@ from collections.abc import Callable
 from operator import is_
 from typing import Any
 
+from tenterhook._chat.messages import member
 from tenterhook._model.payload import fold
 
 # Keys of the chat format and its relatives, folded. Inside a tool's own data, none of them is special.
@@ -16,7 +17,19 @@ _DATA = frozenset({"arguments", "args", "input", "output", "json", "response", "
 _MEDIA = frozenset({"url", "imageurl", "data", "filedata", "signature", "encryptedcontent"})
 
 # Whole words, since a tool's own record may have the type "profile".
-_PART = re.compile(r"(?:^|_)(?:text|image|audio|video|media|tool|thinking|reasoning|file|document)(?:_|$)")
+_PART = re.compile(r"(?:[a-z]+_)*(?:text|image|audio|video|media|tool|thinking|reasoning|file|document)(?:_[a-z]+)*")
+_MEDIA_PARTS = (
+    "image",
+    "image_url",
+    "input_image",
+    "audio",
+    "input_audio",
+    "file",
+    "input_file",
+    "document",
+    "computer_screenshot",
+)
+_MEDIA_HOLDERS = (*_MEDIA_PARTS, "source")
 _BASE64 = re.compile(r"(?:data:[\w/+.;=-]{0,100};base64,[\w+/=-]*+|[\w+/=-]{128,}+)", re.ASCII)
 
 
@@ -44,9 +57,10 @@ class ChatRewriter(ABC):
 
     def _chat_field(self, name: str, item: Any, holder: dict[str, Any]) -> Any:
         if isinstance(item, str):
-            # A user's name is not an id that anything refers to.
-            is_id = name in _IDS and not (name == "name" and holder.get("role") == "user")
+            is_id = name in _IDS and (name != "name" or _is_named_for_a_tool(holder))
             return item if is_id or (name in _MEDIA and _BASE64.fullmatch(item)) else self.text(item)
+        if (name == "output" or (name == "content" and _is_a_result(holder))) and isinstance(item, list | dict):
+            return each_of(item, self._returned) if isinstance(item, list) else self._returned(item)
         if name in _DATA:
             return self.data(item)
         if name == "content":
@@ -54,9 +68,35 @@ class ChatRewriter(ABC):
         return self.chat(item)
 
     def _part(self, part: Any) -> Any:
-        """A content part, or what a tool returned as an object."""
         kind = part.get("type") if isinstance(part, dict) else None
-        return self.chat(part) if isinstance(kind, str) and _PART.search(kind) else self.data(part)
+        return self.chat(part) if isinstance(kind, str) and _PART.fullmatch(kind) else self.data(part)
+
+    def _returned(self, value: Any) -> Any:
+        """A tool's own data may look like a part, so nothing in it is an id. Only media in base64 are kept."""
+        if not (isinstance(value, dict) and value.get("type") in _MEDIA_PARTS):
+            return self.data(value)
+        return self._around_media(value)
+
+    def _around_media(self, part: dict[str, Any]) -> dict[str, Any]:
+        changes: dict[str, Any] = {}
+        for key, item in part.items():
+            if fold(key) in _MEDIA and isinstance(item, str) and _BASE64.fullmatch(item):
+                changes[key] = item
+            elif key in _MEDIA_HOLDERS and isinstance(item, dict):
+                changes[key] = self._around_media(item)
+        rest = {key: item for key, item in part.items() if key not in changes}
+        new = self.data(rest)
+        return part if new is rest and all(part[key] is item for key, item in changes.items()) else new | changes
+
+
+def _is_a_result(holder: dict[str, Any]) -> bool:
+    role = str(member(holder, "role")).lower()
+    return role in ("tool", "function") or str(member(holder, "type")).endswith("tool_result")
+
+
+def _is_named_for_a_tool(holder: dict[str, Any]) -> bool:
+    """The name of a user or a file is not an id that anything refers to."""
+    return holder.get("role") != "user" and holder.get("type") not in _MEDIA_PARTS
 
 
 def each_of(items: list[Any], rewrite: Callable[[Any], Any]) -> list[Any]:

@@ -9,6 +9,7 @@ from tenterhook._engine.breaker import Breaker
 from tenterhook._engine.invoke import Invoker, Run
 from tenterhook._engine.monitor import Monitor, Refusal
 from tenterhook._engine.rewrite import Encode, Rewrite
+from tenterhook._model.aliases import Unreadable
 from tenterhook._model.denials import denial_in
 from tenterhook._model.events import Header
 from tenterhook._model.payload import Payload
@@ -127,7 +128,8 @@ class Chain:
             self._breaker.succeeded(key)
             monitor.ran(hook, "ok", run.elapsed_s)
             return rewrite, None
-        if denial := denial_in(error):
+        # An optional hook never fails a call, not even one that it cannot read.
+        if (denial := denial_in(error)) and (hook.required or not isinstance(denial, Unreadable)):
             self._breaker.succeeded(key)
             monitor.ran(hook, "shadow_denied" if hook.shadow else "denied", run.elapsed_s)
             return rewrite, denial

@@ -173,7 +173,7 @@ class AgentLoop:
                 return TurnFailed(turn.committed, error)
             finally:
                 self._active = None
-        return TurnDone(turn.committed)
+        return TurnDone(turn.committed, turn.finish_reason)
 
     async def _tail(self) -> list[Message]:
         tail = self._context and await callbacks.call(self._context)

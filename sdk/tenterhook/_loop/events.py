@@ -1,7 +1,7 @@
 """What a Turn tells its caller. It ends with exactly one of `TurnDone`, `TurnFailed` and `TurnInterrupted`."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from tenterhook._chat.build import Message
 from tenterhook._chat.messages import text_of
@@ -25,6 +25,8 @@ class StepDone:
 class TurnDone:
     messages: Sequence[Message]
     """What the Turn added to the history."""
+    finish_reason: str = field(default="", compare=False)
+    """Why the model stopped, as it said: `stop`, or `length` or `content_filter` if it was cut short, or `refusal`."""
 
     @property
     def text(self) -> str:

@@ -1,19 +1,19 @@
 """One request to a model, as an inference."""
 
-from collections.abc import Callable
-from contextlib import aclosing
+from collections.abc import AsyncGenerator, Callable, Sequence
+from contextlib import AsyncExitStack, aclosing
 
 from tenterhook._calls.model_call import ModelCall
 from tenterhook._chat.build import Message
 from tenterhook._chat.deltas import Reply
 from tenterhook._chat.messages import text_of
 from tenterhook._loop.events import TextDelta
-from tenterhook._loop.model import Model
 from tenterhook._loop.scope import Scope
 from tenterhook._loop.setup import Setup
 from tenterhook._model.frozen import freeze
 from tenterhook._operations.call import Operation
 from tenterhook._operations.payloads import InferenceData, Request, StreamResult
+from tenterhook._operations.runner import Running
 
 
 async def infer(
@@ -23,40 +23,53 @@ async def infer(
     step: int,
     on_admitted: Callable[[], object] = lambda: None,
     on_text: Callable[[TextDelta], object] = lambda delta: None,
-) -> tuple[Request, Message]:
-    """The request as it was sent, and the reply. `on_admitted` is called once every guard has passed it."""
+) -> tuple[Request, Message, str]:
+    """The request as sent, the reply and why it ended. `on_admitted` is called once every guard has passed it."""
     call = ModelCall(scope.points, request.model, (sent := request.chat_messages()), request.tools, step)
-    await call.ask()
-    system, messages = request.system, request.messages
-    if call.messages is not sent:
-        match call.messages:
-            case [{"role": "system", "content": str(system), **more}, *messages] if not more:
-                pass
-            case messages:
-                system = ""
-    request, model = Request(call.model_name, system, messages, call.tools), setup.model_named(call.model_name)
-    async with scope.start(Operation.INFERENCE, InferenceData(request)) as operation:
-        on_admitted()
-        call.begin()
-        message, result = await _reply(model, request, None if call.is_held else on_text)
-        operation.record(ai_message=message, stream_result=result)
-    tokens = (result.input_tokens, result.output_tokens) if result else None
-    message = freeze(await call.screen(message, tokens) or message)
+    given, stack = request, AsyncExitStack()
+    operation: Running
+
+    async def guards() -> None:
+        nonlocal request, operation
+        system, messages = (given.system, given.messages) if call.messages is sent else _system_apart(call.messages)
+        request = Request(call.model_name, system, messages, call.tools)
+        setup.model_named(request.model)
+        operation = await stack.enter_async_context(scope.start(Operation.INFERENCE, InferenceData(request)))
+
+    try:
+        async with stack:
+            await call.ask(setup.is_withheld, guards)
+            on_admitted()
+            call.begin()
+            message, result = await _reply(call, setup.model_named(request.model).stream(request), on_text)
+            operation.record(ai_message=message, stream_result=result)
+    except BaseException as error:
+        call.abandon(error)
+        raise
+    message = freeze(await call.screen(message) or message)
     if call.is_held and (text := text_of(message)):
         on_text(TextDelta(text))
-    return request, message
+    return request, message, "refusal" if message.get("refusal") else result.finish_reason if result else ""
+
+
+def _system_apart(messages: Sequence[Message]) -> tuple[str, Sequence[Message]]:
+    match messages:
+        case [{"role": "system", "content": str(system), **more}, *rest] if not more:
+            return system, rest
+    return "", messages
 
 
 async def _reply(
-    model: Model, request: Request, on_text: Callable[[TextDelta], object] | None
+    call: ModelCall, stream: AsyncGenerator[Message | StreamResult, None], on_text: Callable[[TextDelta], object]
 ) -> tuple[Message, StreamResult | None]:
     reply, result = Reply(), None
-    async with aclosing(model.stream(request)) as chunks:
+    async with aclosing(stream) as chunks:
         async for chunk in chunks:
             if isinstance(chunk, StreamResult):
-                result = chunk
+                result, call.tokens = chunk, (chunk.input_tokens, chunk.output_tokens)
                 continue
             reply.add(chunk)
-            if on_text and (text := text_of(chunk)):
+            call.streamed.append(text := text_of(chunk))
+            if text and not call.is_held:
                 on_text(TextDelta(text))
     return reply.message(), result

@@ -1,7 +1,7 @@
 """The model, system prompt and tools that a Turn captures, and what `on_session_start` made of them."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Any, Self
 
 from tenterhook._calls.session_start import SessionRules
@@ -18,6 +18,7 @@ class Setup:
     system: str
     tools: Mapping[str, Tool]
     specs: Sequence[Mapping[str, Any]]
+    is_withheld: dict[int, bool] = field(default_factory=dict)
 
     def model_named(self, name: str) -> Model:
         if name == self.model.name:
@@ -33,4 +34,5 @@ class Setup:
             models={self.model.name: self.model, **self.models},
             system=rules.system[1] if rules.system else self.system,
             specs=freeze(rules.tools(self.specs)),
+            is_withheld=rules.is_withheld,
         )

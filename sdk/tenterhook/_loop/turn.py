@@ -33,6 +33,7 @@ class Turn:
         self._sound: int | None = None
         """How many staged messages may be committed; None until a request has passed the guards."""
         self.committed: Sequence[Message] = FrozenList()
+        self.finish_reason = ""
         self.stage = "turn"
         """For `on_error`."""
 
@@ -42,9 +43,9 @@ class Turn:
             for index in range(max_steps):
                 step = await self._step(setup, index, FrozenList([*earlier, *self._staged, *tail]))
                 self._staged += step
+                self._sound = len(self._staged)  # Its tools have run, whatever the hooks make of the next request.
                 self._on_event(StepDone(index, step))
                 if len(step) == 1:
-                    self._sound = len(self._staged)
                     return
             raise TenterhookError(f"the model was still calling tools after max_steps={max_steps}")
         finally:
@@ -55,7 +56,9 @@ class Turn:
         async with scope.start(Operation.STEP, StepData(index)):
             self.stage = "llm_call"
             request = Request(setup.model.name, setup.system, messages, setup.specs)
-            request, reply = await infer(scope, setup, request, index, self._admitted, self._on_event)
+            request, reply, self.finish_reason = await infer(
+                scope, setup, request, index, self._admitted, self._on_event
+            )
             self.stage = "turn"
             offered = {name: setup.tools.get(name) for name in map(function_name, request.tools) if name}
             async with asyncio.TaskGroup() as group:
@@ -66,8 +69,7 @@ class Turn:
             return FrozenList([reply, *(each.result() for each in results)])
 
     def _admitted(self) -> None:
-        """A Turn that ends early keeps only the Steps that guards have passed, so it cannot poison the next."""
-        self._sound = len(self._staged) if len(self._staged) > 1 else 0
+        self._sound = self._sound or 0
 
     async def _commit(self, earlier: Sequence[Message]) -> None:
         if self._sound is None:

@@ -4,6 +4,7 @@ from collections.abc import Mapping
 from datetime import UTC, datetime
 from typing import Any, ClassVar, Generic, NamedTuple, NoReturn, Self, TypedDict, TypeVar, overload
 
+from tenterhook._model.aliases import refuse_aliases
 from tenterhook._model.frozen import ReadOnlyError, freeze
 from tenterhook._model.payload import Payload
 from tenterhook.errors import PayloadError
@@ -46,6 +47,8 @@ class Field(Generic[T]):
         if event is None:
             return self
         value = event._payload.field(self.name)
+        if value is None and event._payload.read_only:  # An async hook guards nothing, and its event is stored already.
+            refuse_aliases(event._payload, self.name)
         if value is None and self.kind is not object:
             return freeze(self.kind()) if event._payload.read_only else self.kind()
         return self.check(value)

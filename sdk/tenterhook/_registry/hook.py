@@ -1,6 +1,5 @@
 """One registered hook: its options, checked once, and its scope."""
 
-import fnmatch
 import inspect
 import math
 import re
@@ -11,6 +10,7 @@ from typing import Any, Literal, TypedDict
 from tenterhook._model.events import Header
 from tenterhook._model.functions import check_takes_one
 from tenterhook._model.names import normal_id, suggest
+from tenterhook._model.patterns import Patterns
 from tenterhook._model.payload import Payload
 from tenterhook._model.points import Point
 from tenterhook.errors import ConfigError
@@ -47,9 +47,9 @@ class Hook:
     point: Point
     function: Callable[[Any], Any]
     timeout: float | None = None
-    orgs: frozenset[str] | None = None
-    agents: frozenset[str] | None = None
-    tools: tuple[str, ...] | None = None
+    orgs: Patterns | None = None
+    agents: Patterns | None = None
+    tools: Patterns | None = None
     mode: str = "enforce"
     priority: int = 0
     required: bool = True
@@ -76,8 +76,9 @@ class Hook:
         if self.tools is None:
             return True
         name = payload.field("ToolName")
-        name = "" if name is None else self.point.event._fields["ToolName"].check(name)
-        return any(fnmatch.fnmatchcase(name, pattern) for pattern in self.tools)
+        if name is None or not self.point.event._fields["ToolName"].check(name).strip():
+            return self.point.blocking or self.before_storage  # It could be any tool, so no guard is passed by.
+        return name in self.tools
 
 
 def _is_seconds(value: Any) -> bool:
@@ -149,7 +150,7 @@ def build_hook(point: Point, function: Callable[[Any], Any], options: Mapping[st
 def normal_options(options: Mapping[str, Any]) -> dict[str, Any]:
     fields = dict(options)
     for ids in {"orgs", "agents"} & fields.keys():
-        fields[ids] = frozenset(map(normal_id, fields[ids]))
+        fields[ids] = Patterns([normal_id(each.strip()) for each in fields[ids]])
     if "tools" in fields:
-        fields["tools"] = tuple(fields["tools"])
+        fields["tools"] = Patterns(fields["tools"], any_case=True)
     return fields

@@ -1,10 +1,13 @@
 """What every adapter does alike: its settings, the session of each run, and the start of each model call."""
 
 import hashlib
+import inspect
 import threading
 import uuid
 from collections import OrderedDict
 from collections.abc import Callable, Hashable, Mapping, Sequence
+from contextlib import suppress
+from functools import cache
 from typing import Any
 
 from tenterhook._calls.model_call import ModelCall
@@ -14,6 +17,7 @@ from tenterhook._chat.checks import check_message, check_tool
 from tenterhook._chat.messages import text_of
 from tenterhook._chat.tools import function_name
 from tenterhook._client.clients import AsyncClient, Client
+from tenterhook._model.failures import log
 from tenterhook._model.names import MAX_ID_BYTES
 from tenterhook.errors import ConfigError
 
@@ -43,6 +47,8 @@ class Adapter:
 
     def points(self, context: object, session_id: object, *, blocks: bool = False) -> Points:
         org_id, agent_id, user_id = (each(context) if callable(each) else each for each in self._ids)
+        if outer := inside_tool.get():
+            outer.sub_agents += 1
         named = _fitting_id(str(uuid.uuid4() if session_id is None else session_id))
         return Points([self.client], (org_id, agent_id, named), str(user_id or ""), blocks=blocks)
 
@@ -57,7 +63,7 @@ class Adapter:
             prompt = [{"role": "system", "content": rules.system[1]}] if rules.system[1] else []
             call.messages = prompt + messages[has_system:]
         call.model_name, call.tools = rules.model or model_name, rules.tools(tools)
-        await call.ask()
+        await call.ask(rules.is_withheld)
         if call.model_name != model_name:
             if call.model_name not in self.models:
                 raise ConfigError(f"a hook chose the model {call.model_name[:100]!r}, which is not in models=")
@@ -88,6 +94,22 @@ class AdaptedCall(ModelCall):
 def calling_session() -> str | None:
     points = inside_tool.get()
     return points.ids[2] if points else None
+
+
+@cache
+def warn_of_sub_agent(tool_name: str, adapter: str) -> None:
+    log.warning("the tool %r seems to run a model or an agent that no hook sees: give that %s too", tool_name, adapter)
+
+
+def refers_to(function: Any, test: Callable[[object], bool]) -> bool:
+    """Whether it names such a value. Not every framework tells a run that a tool has started another."""
+    function = inspect.unwrap(getattr(function, "__func__", function))
+    if not inspect.isfunction(function):
+        return False
+    with suppress(ValueError):  # A name that is not bound yet.
+        names = inspect.getclosurevars(function)
+        return any(map(test, [*names.nonlocals.values(), *names.globals.values()]))
+    return False
 
 
 def _fitting_id(thread_id: str) -> str:

@@ -6,18 +6,18 @@ from copy import copy, deepcopy
 from dataclasses import replace
 from typing import Any, Self
 
-from pydantic_ai import RunContext, exceptions
+from pydantic_ai import Agent, RunContext, exceptions
 from pydantic_ai.capabilities import AbstractCapability, CapabilityOrdering
 from pydantic_ai.messages import ModelResponse, ToolCallPart, ToolReturnPart
 from pydantic_ai.models import Model, ModelRequestContext, ModelRequestParameters, infer_model
 
 from tenterhook._calls.points import Points
 from tenterhook._calls.tool_call import ToolCall
-from tenterhook._chat.messages import steps_in
+from tenterhook._chat.turns import steps_in
 from tenterhook._chat.usage import tokens_in
 from tenterhook._client.clients import AsyncClient, Client
 from tenterhook.errors import ConfigError
-from tenterhook.integrations._adapter import AdaptedCall, Adapter, Id, calling_session
+from tenterhook.integrations._adapter import AdaptedCall, Adapter, Id, calling_session, refers_to, warn_of_sub_agent
 from tenterhook.integrations._pydantic_ai import messages
 from tenterhook.integrations._pydantic_ai.holding import HeldModel
 
@@ -95,6 +95,22 @@ class TenterhookCapability(AbstractCapability[Any]):
         self._stage = "turn"
         return response
 
+    async def wrap_run(self, ctx: RunContext[Any], *, handler: Any) -> Any:
+        try:
+            return await handler()
+        except BaseException as error:
+            if self._request:
+                self._request.abandon(error)
+            raise
+        finally:
+            if self._request:
+                self._request.abandon()
+
+    async def on_model_request_error(self, ctx: RunContext[Any], *, request_context: Any, error: Exception) -> Any:
+        if self._request:
+            self._request.abandon(error)
+        raise error
+
     async def on_run_error(self, ctx: RunContext[Any], *, error: BaseException) -> Any:
         if error is not self._reported and hasattr(self, "_points"):
             self._points.report(self._stage, error)
@@ -133,9 +149,12 @@ class TenterhookCapability(AbstractCapability[Any]):
         if id(call) not in self._calls:
             raise ConfigError(f"another capability skipped the validation of {call.tool_name!r}, and so its hooks")
         _, tool_call = self._calls[id(call)]
+        sub_agents, requests = self._points.sub_agents, ctx.usage.requests
         try:
             with tool_call.running():
                 returned = await handler(args)
+            if self._points.sub_agents == sub_agents and (ctx.usage.requests > requests or _has_agent(call, ctx)):
+                warn_of_sub_agent(call.tool_name, "a TenterhookCapability")
         except (exceptions.ApprovalRequired, exceptions.CallDeferred):
             raise
         except exceptions.SkipToolExecution as skipped:
@@ -159,10 +178,19 @@ class TenterhookCapability(AbstractCapability[Any]):
     async def _screen(self, reply: ModelResponse) -> ModelResponse:
         assert self._request
         view = messages.as_chat(reply) or {}
-        if rewrite := await self._request.screen(view, tokens_in(reply.usage)):
+        self._request.tokens = tokens_in(reply.usage)
+        if rewrite := await self._request.screen(view):
             details = {name: value for name, value in (reply.provider_details or {}).items() if name != "logprobs"}
             return replace(messages.written(rewrite, reply), provider_details=details or None)  # type: ignore[no-any-return]
         return reply
+
+
+def _has_agent(call: ToolCallPart, ctx: RunContext[Any]) -> bool:
+    tool = (ctx.tool_manager.tools or {}).get(call.tool_name) if ctx.tool_manager else None
+    while source := getattr(tool, "source_tool", None):
+        tool = source
+    schema = getattr(getattr(tool, "call_func", None), "__self__", None)
+    return refers_to(getattr(schema, "function", None), lambda value: isinstance(value, Agent))
 
 
 def _place_of(call: ToolCallPart, ctx: RunContext[Any]) -> tuple[ModelResponse, str | None]:

@@ -1,14 +1,15 @@
 import json
 from collections import Counter
 from contextlib import suppress
-from typing import Any
 
 from tenterhook import ConfigError, Denied, Hooks, PayloadError, PreLLMCall
-from tenterhook._chat.messages import ToolUse, calls_in, parse_arguments, role_of
+from tenterhook._chat.messages import ToolResult, ToolUse, parse_arguments
+from tenterhook._chat.turns import last_turn, outcomes_in
+from tenterhook._model.aliases import Unreadable
 
 
 def loop_limit(hooks: Hooks, *, steps: int | None = None, repeats: int | None = None) -> None:
-    """Ends a turn after `steps` model calls, or once it has made the same tool call more than `repeats` times.
+    """Ends a turn after `steps` model calls, or once a call has had the same result more than `repeats` times.
 
     It reads the request alone, so it is exact whichever front end answers.
     """
@@ -20,34 +21,28 @@ def loop_limit(hooks: Hooks, *, steps: int | None = None, repeats: int | None = 
 
     @hooks.pre_llm_call(check=True)
     async def pre_llm_call(event: PreLLMCall) -> None:
-        replies = _replies_of_turn(event)
+        sent = event._payload.field
+        if not event.messages and sent("Messages") is None and (not steps or sent("LoopCount") is None):
+            raise Unreadable("loop_limit has nothing to count: send Messages")
+        turn = last_turn(event.messages, event.loop_count)
         # The messages count too, so that a caller which sends no LoopCount is still held to it.
-        if steps and max(event.loop_count, len(replies)) >= steps:
+        if steps and max(event.loop_count, len(turn)) >= steps:
             raise Denied("too_many_steps", f"this turn has used its {steps} steps")
         if repeats:
-            calls = Counter(_identity(call) for reply in replies for call in calls_in(reply))
-            for (tool, _), count in calls.most_common(1):
+            calls = Counter(_identity(*outcome) for step in turn for outcome in outcomes_in(step))
+            for (tool, *_), count in calls.most_common(1):
                 if count > repeats:
-                    raise Denied(
-                        "repeated_call", f"this turn has called {tool!r} {count} times with the same arguments"
-                    )
+                    reason = f"this turn has called {tool!r} {count} times with the same arguments and result"
+                    raise Denied("repeated_call", reason)
 
 
-def _replies_of_turn(event: PreLLMCall) -> list[Any]:
-    """A context tail or a reminder has the user's role too, so LoopCount may say that the turn began before it."""
-    replies: list[Any] = []
-    for message in reversed(event.messages):
-        role = role_of(message)
-        if role == "assistant":
-            replies.append(message)
-        elif role == "user" and len(replies) >= event.loop_count:
-            break
-    return replies
-
-
-def _identity(call: ToolUse) -> tuple[str, str]:
+def _identity(call: ToolUse, result: ToolResult | None) -> tuple[str, str, str]:
     """The same whatever the spacing or the order of keys. Ids are left out, since models reuse them."""
+    arguments, content = call.arguments, result and result.content
     with suppress(PayloadError):
-        if isinstance(call.arguments, str):
-            return call.name, json.dumps(parse_arguments(call.arguments), sort_keys=True)
-    return call.name, json.dumps(call.arguments, sort_keys=True)
+        arguments = parse_arguments(arguments) if isinstance(arguments, str) else arguments
+    return (
+        call.name,
+        json.dumps(arguments, sort_keys=True),
+        content if isinstance(content, str) else json.dumps(content, sort_keys=True),
+    )

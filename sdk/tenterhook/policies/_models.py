@@ -1,17 +1,19 @@
 from collections.abc import Sequence
 
 from tenterhook import ConfigError, Denied, Hooks, OnSessionStart, PreLLMCall
-from tenterhook.policies._shared import permission
+from tenterhook.policies._shared import Permission
 
 
 def models(hooks: Hooks, *, allow: Sequence[str] | None = None, deny: Sequence[str] | None = None) -> None:
     """Refuses a call to a model that matches `deny`, or does not match `allow`."""
     if allow is None and deny is None:
         raise ConfigError("give allow or deny")
-    permits = permission(allow, deny)
+    permission = Permission(allow, deny)
 
     def check(model: str) -> None:
-        if not permits(model):
+        if not model.strip():
+            raise Denied("model_not_allowed", "the request names no model: send Model")
+        if not permission.permits(model):
             raise Denied("model_not_allowed", f"the model {model!r} is not allowed")
 
     @hooks.on_session_start(check=True)

@@ -1,7 +1,12 @@
 from typing import Literal
 
 from tenterhook import ConfigError, Denied, Event, Hooks, PostLLMCall, PreLLMCall
+from tenterhook._chat.usage import estimated_tokens, tokens_in
 from tenterhook.policies._shared import LAST
+
+_SMALLEST_CALL = 100
+"""Tokens, for a call of which nothing is known."""
+_estimates = 0
 
 
 def quota(
@@ -39,5 +44,26 @@ def quota(
 
         @hooks.post_llm_call
         async def post_llm_call(event: PostLLMCall) -> None:
-            used["tokens"].add(event, key_of(event), max(event.input_tokens, 0) + max(event.output_tokens, 0))
+            used["tokens"].add(event, key_of(event), _tokens_of(event))
             await used["tokens"].flush()
+
+
+def usage_estimates() -> int:
+    """How many calls this process has counted with an estimate."""
+    return _estimates
+
+
+def _tokens_of(event: PostLLMCall) -> int:
+    """What was reported, and an estimate for the rest. Counted as nothing, a cancelled stream would be free."""
+    global _estimates
+    sent = event._payload.field
+    reported = max(event.input_tokens, 0), max(event.output_tokens, 0)
+    if not any(reported):
+        reported = tokens_in(sent("usage") or event.payload)
+    if all(reported):
+        return sum(reported)
+    guessed = tokens_in(sent("EstimatedUsage"))
+    tokens = reported[0] or guessed[0] or estimated_tokens(sent("Messages"))
+    tokens += reported[1] or guessed[1] or estimated_tokens(sent("Message"))
+    _estimates += tokens > sum(reported) or not tokens
+    return tokens if any(reported) or any(guessed) else max(tokens, _SMALLEST_CALL)

@@ -2,6 +2,7 @@ from collections.abc import Mapping, Sequence
 from typing import Any, Literal, get_args
 
 from tenterhook import ConfigError, Event, Hooks
+from tenterhook._model.aliases import Unreadable, refuse_aliases
 from tenterhook._model.payload import fold
 from tenterhook._model.points import POINTS
 from tenterhook.policies._finder import Finder
@@ -11,6 +12,8 @@ from tenterhook.policies._shared import ASYNC_POINTS, LAST, AsyncPoint, Blocking
 
 # In the order in which a model reads them, which keeps the numbers of those that come first.
 _REWRITTEN = ("Tools", "SystemPrompt", "Metadata", "Messages", "Message", "Arguments", "Result")
+_PROMPTS = ("system", "instructions")
+"""Where Anthropic and Responses keep the system prompt, beside the messages."""
 _CHAT = frozenset({"tools", "messages", "message"})
 _KEPT = frozenset(
     {"model", "toolname", "toolcallid", "inputtokens", "outputtokens", "durationms", "point", "hook", "revision"}
@@ -33,9 +36,13 @@ def redact(
         redaction, rewritable, changes = Redaction(finder, event._ends), POINTS[event.point].rewritable, {}
         for name in _REWRITTEN:
             if name in rewritable:
-                old = event._payload.field(name)
+                if (old := event._payload.field(name)) is None:
+                    refuse_aliases(event._payload, name)
                 if (new := _redacted(redaction, name, old)) is not old:
                     changes[name] = new
+        for name in _PROMPTS if "Messages" in rewritable else ():
+            if redaction.chat(prompt := event._payload.field(name)) is not prompt:
+                raise Unreadable(f"{name} needs redacting, but no hook can rewrite it: send it in Messages")
         return changes or None
 
     def before_storage(event: Event) -> dict[str, Any] | None:

@@ -1,13 +1,19 @@
+import math
+import operator
 import re
 from typing import Any
 
 from tenterhook import ConfigError, Denied, Event, Hooks, NeedsApproval, PayloadError
+from tenterhook._model.aliases import Unreadable
 from tenterhook._model.events import Field
 from tenterhook._model.names import suggest
 from tenterhook._model.points import POINTS
 from tenterhook.policies._shared import BlockingPoint, library
 
 _MAX_CHARACTERS = 4096
+_NEEDED = {"tool_name": "ToolName", "model": "Model", "messages": "Messages", "message": "Message"}
+"""Absent, these would read as empty, and the rule would pass the call."""
+_ARITHMETIC = {"+": operator.add, "-": operator.sub, "*": operator.mul, "/": operator.truediv, "%": math.fmod}
 _LITERAL_PATTERN = re.compile(r"""\bmatches\(\s*([rR]?(?:"(?:[^"\\]|\\.)*"|'(?:[^'\\]|\\.)*'))\s*\)""")
 
 
@@ -20,11 +26,18 @@ def rule(hooks: Hooks, *, point: BlockingPoint, when: str, code: str, reason: st
     expression = _compile(cel, when, variables)
     # Only these are decoded and converted.
     used = variables.keys() & re.findall(r"\w+", when)
+    named = re.findall(r"""(?<![\w.])\w+|'.*?'|".*?"|//.*""", when)
+    # A session may choose its model later.
+    needed = sorted(used.intersection(_NEEDED, named)) if point != "on_session_start" else []
 
     async def check(event: Event) -> None:
-        result = expression.eval(data={name: _plain(getattr(event, name)) for name in used})
-        if result.type() != cel.Type.BOOL:  # CEL's own message may quote a value.
-            raise PayloadError("the rule gave neither true nor false; test a key that may be absent with has()")
+        data = {name: _plain(getattr(event, name)) for name in used}
+        for name in needed:
+            if event._payload.field(_NEEDED[name]) in (None, ""):
+                raise Unreadable(f"a rule reads {name}, which the call does not have: send {_NEEDED[name]}")
+        result = expression.eval(data=data)
+        if result.type() != cel.Type.BOOL:
+            raise PayloadError(f"the rule gave neither true nor false: {_cause(str(result.value()), when)}")
         if result.value():
             raise (NeedsApproval if ask else Denied)(code, reason)
 
@@ -43,7 +56,7 @@ def _compile(cel: Any, when: str, variables: dict[str, Any]) -> Any:
     if len(when) > _MAX_CHARACTERS:
         raise ConfigError(f"when is longer than the limit of {_MAX_CHARACTERS} characters")
     strings = library("cel_expr_python.ext.ext_strings").ExtStrings()
-    environment = cel.NewEnv(variables=variables, extensions=[strings])
+    environment = cel.NewEnv(variables=variables, extensions=[strings, _mixed_numbers(cel)])
     try:
         expression = environment.compile(when)
     except RuntimeError as error:
@@ -59,6 +72,28 @@ def _compile(cel: Any, when: str, variables: dict[str, Any]) -> Any:
     return expression
 
 
+def _mixed_numbers(cel: Any) -> Any:
+    """JSON has one kind of number, so 3 may arrive where 3.5 could. CEL alone would not multiply the two."""
+    whole, real = cel.Type.INT, cel.Type.DOUBLE
+
+    def overloads(function: Any) -> list[Any]:
+        pairs = enumerate([[whole, real], [real, whole], *[[real, real]] * (function is math.fmod)])
+        return [cel.Overload(f"{function.__name__}{n}", cel.Type.DYN, pair, impl=function) for n, pair in pairs]
+
+    return cel.CelExtension("numbers", [cel.FunctionDecl(f"_{sign}_", overloads(f)) for sign, f in _ARITHMETIC.items()])
+
+
+def _cause(error: str, when: str) -> str:
+    """CEL's own message may quote a value, so only what is known to be safe is taken from it."""
+    if missing := re.match(r'NOT_FOUND: Key not found in map : "?(.*?)"?$', error):
+        key = f"the key {missing[1]}" if missing[1] in re.findall(r"\w+", when) else "a key"
+        return f"{key} is absent; test it first with has()"
+    if types := re.match(r"UNKNOWN: No matching overloads found : _?(\S+?)_?(\([\w, ]*\))$", error):
+        return f"{types[1]} does not take {types[2]}"
+    known = re.match(r"[A-Z_]+: ([\w ]*by zero|Index error|integer overflow|cannot convert \w+ to \w+)", error)
+    return known[1].lower() if known else "a value is not of the type that it expects"
+
+
 def _plain(value: Any) -> Any:
     """The library takes no subclass of dict or list, and ends a string at a NUL, which would hide the rest."""
     if isinstance(value, str):
@@ -70,4 +105,4 @@ def _plain(value: Any) -> Any:
         }
     if isinstance(value, list):
         return [_plain(item) for item in value]
-    return value
+    return float(value) if type(value) is int and value >= 2**63 else value

@@ -1,13 +1,12 @@
 """What several policies need."""
 
-import fnmatch
 import importlib
 import json
-import re
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from typing import Any, Literal, get_args
 
 from tenterhook import ConfigError, Event
+from tenterhook._model.patterns import Patterns
 
 AsyncPoint = Literal["post_tool_call", "post_llm_call", "on_error", "on_denial"]
 BlockingPoint = Literal["on_session_start", "pre_llm_call", "on_llm_response", "pre_tool_call", "on_tool_result"]
@@ -31,16 +30,17 @@ def import_libraries() -> None:
     library("cel_expr_python.cel").NewEnv().compile("true")
 
 
-def matcher(patterns: Sequence[str], flags: int = 0) -> Callable[[str], object]:
-    if isinstance(patterns, str):
-        raise ConfigError(f"give a list of patterns, not {patterns!r}")
-    return re.compile("|".join(map(fnmatch.translate, patterns)) or "(?!)", flags).match
-
-
-def permission(allow: Sequence[str] | None, deny: Sequence[str] | None) -> Callable[[str], bool]:
+class Permission:
     """A denial wins, and holds in any letter case."""
-    allowed, denied = matcher(["*"] if allow is None else allow), matcher(deny or (), re.IGNORECASE)
-    return lambda name: bool(allowed(name)) and not denied(name)
+
+    def __init__(self, allow: Sequence[str] | None, deny: Sequence[str] | None) -> None:
+        self._allowed, self._denied = Patterns(["*"] if allow is None else allow), Patterns(deny or (), any_case=True)
+
+    def denies(self, name: str) -> bool:
+        return name in self._denied
+
+    def permits(self, name: str) -> bool:
+        return name in self._allowed and name not in self._denied
 
 
 def record(event: Event) -> dict[str, Any]:

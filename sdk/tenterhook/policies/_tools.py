@@ -1,10 +1,10 @@
-import re
 from collections.abc import Sequence
 from typing import Any
 
 from tenterhook import ConfigError, Denied, Hooks, NeedsApproval, OnSessionStart, PreLLMCall, PreToolCall
-from tenterhook._chat.tools import tool_name
-from tenterhook.policies._shared import LAST, matcher, permission
+from tenterhook._chat.tools import kept_tools
+from tenterhook._model.patterns import Patterns
+from tenterhook.policies._shared import LAST, Permission
 
 
 def tools(
@@ -17,12 +17,12 @@ def tools(
     """Hides denied tools from the model and refuses calls to them. Those that match `ask` need a person's approval."""
     if allow is None and deny is None and ask is None:
         raise ConfigError("give allow, deny or ask")
-    needs_approval = matcher(ask or (), re.IGNORECASE)
-    permits = permission(allow, deny)
+    needs_approval = Patterns(ask or (), any_case=True)
+    permission = Permission(allow, deny)
 
     async def hide(event: OnSessionStart | PreLLMCall) -> Any:
-        kept = [tool for tool in event.tools if permits(tool_name(tool))]
-        return {"Tools": kept} if len(kept) < len(event.tools) else None
+        kept = kept_tools(event.tools, permission.permits, permission.denies)
+        return {"Tools": kept} if kept != event.tools else None
 
     if allow is not None or deny:
         hooks.on_session_start(hide, name="on_session_start", priority=LAST)
@@ -30,7 +30,9 @@ def tools(
 
     @hooks.pre_tool_call(check=True)
     async def pre_tool_call(event: PreToolCall) -> None:
-        if not permits(event.tool_name):
+        if not event.tool_name.strip():
+            raise Denied("tool_not_allowed", "the call names no tool: send ToolName")
+        if not permission.permits(event.tool_name):
             raise Denied("tool_not_allowed", f"the tool {event.tool_name!r} is not allowed")
-        if needs_approval(event.tool_name):
+        if event.tool_name in needs_approval:
             raise NeedsApproval("tool_needs_approval", f"the tool {event.tool_name!r} needs a person's approval")

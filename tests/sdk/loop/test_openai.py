@@ -8,7 +8,7 @@ import pytest
 from aiohttp import web
 from aiohttp.test_utils import TestServer
 
-from tenterhook import AgentLoop, ConfigError, StreamResult, TextDelta
+from tenterhook import AgentLoop, ConfigError, Hooks, StreamResult, TextDelta
 from tenterhook.openai import OpenAIModel
 from tests.support.agents import calls, echo, results_in, user
 
@@ -95,6 +95,39 @@ async def test_an_error_or_half_a_reply_fails_the_turn(server, script, expected)
     loop = AgentLoop(server.model)
     assert expected in str((await loop.turn("go")).error)
     assert loop.history == []
+
+
+@pytest.mark.parametrize(
+    ("chunk", "reason"),
+    [
+        (delta("stop", content="Hi"), "stop"),
+        (delta("length", content="Hi"), "length"),
+        (delta("stop", refusal="No"), "refusal"),
+    ],
+)
+async def test_the_caller_can_tell_an_answer_from_a_refusal_or_one_cut_short(server, chunk, reason):
+    server.script.append([chunk])
+    assert (await AgentLoop(server.model).turn("go")).finish_reason == reason
+
+
+@pytest.mark.parametrize("ending", ["with no usage", "early", "interrupted"])
+async def test_a_stream_with_no_usage_is_audited_with_an_estimate(server, ending):
+    hooks, audits, never = Hooks(), [], asyncio.Event()
+    hooks.post_llm_call(lambda event: audits.append(event.payload), name="audit")
+    last = {"with no usage": [delta("stop")], "early": [], "interrupted": [never]}[ending]
+    server.script.append([delta(content="word" * 10), *last])
+    loop = AgentLoop(server.model, hooks=hooks)
+    async for _ in loop.stream("word" * 100):
+        if ending == "interrupted":
+            loop.interrupt()
+    never.set()
+    assert await loop.flush(30)
+    [audit] = audits
+    assert audit["EstimatedUsage"] == {
+        "input_tokens": pytest.approx(100, abs=3),
+        "output_tokens": pytest.approx(10, abs=3),
+    }
+    assert ("InputTokens" in audit, "Message" in audit) == (False, ending == "with no usage")
 
 
 def test_an_option_cannot_replace_what_hooks_saw():

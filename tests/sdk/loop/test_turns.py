@@ -106,11 +106,11 @@ async def test_a_refusal_fails_the_turn_with_no_other_event(hooks, results, oper
     ("text", "script", "kept"),
     [
         ("poison", [], 0),
-        ("go", [calls("echo", text="poison")], 0),
-        ("go", [calls("echo", text="fine"), calls("echo", text="poison")], 3),
+        ("go", [calls("echo", text="poison")], 3),
+        ("go", [calls("echo", text="fine"), calls("echo", text="poison")], 5),
     ],
 )
-async def test_what_got_a_request_denied_is_not_kept(hooks, text, script, kept):
+async def test_a_denied_turn_keeps_the_steps_that_ran_and_the_next_turn_works(hooks, text, script, kept):
     @hooks.guard(Operation.INFERENCE)
     def no_poison(call):
         if "poison" in json.dumps(call.inference.request.messages):

@@ -1,5 +1,6 @@
 """LangChain's messages and tools in the chat format, and rewrites put back onto them."""
 
+import json
 from copy import deepcopy
 from typing import Any
 
@@ -13,7 +14,7 @@ from tenterhook._chat.messages import parse_arguments
 from tenterhook._chat.patching import patched
 from tenterhook.errors import PayloadError
 
-_COPIES_OF_CALLS = ("tool_use", "tool_call", "function_call", "invalid_tool_call")
+_COPIES_OF_CALLS = ("tool_use", "tool_call", "function_call", "custom_tool_call", "invalid_tool_call")
 
 
 def role_of(message: object) -> str:
@@ -77,6 +78,8 @@ def _view(block: Any, is_reply: bool) -> Chat | None:
     match block:
         case str(text) | {"type": "text" | "input_text" | "output_text", "text": str(text)}:
             return build.text(text)
+        case {"type": "custom_tool_call_output", "output": str(text)}:
+            return build.text(text)
         case {"type": "image_url", "image_url": str(url) | {"url": str(url)}} | {"type": "image", "url": str(url)}:
             return build.image(url)
         case {"type": "image", "base64": str(data), "mime_type": str(kind)}:
@@ -92,7 +95,7 @@ def _view(block: Any, is_reply: bool) -> Chat | None:
 
 def _block(part: Chat, old: Any) -> Any:
     if part["type"] == "text" and isinstance(old, dict):
-        return {**old, "text": part["text"]}
+        return {**old, "output" if old.get("type") == "custom_tool_call_output" else "text": part["text"]}
     return deepcopy(part)
 
 
@@ -112,9 +115,25 @@ def _set_calls(message: AIMessage, calls: list[Chat], before: list[Chat]) -> Non
         key: value for key, value in message.additional_kwargs.items() if key not in ("tool_calls", "function_call")
     }
     if isinstance(message.content, list):
-        message.content = [block for block in message.content if not _is_copy(block, stale)]
+        now = {call["id"]: call for call in message.tool_calls}
+        copies = (_copy_of(block, now) if _id_of_copy(block) in stale else block for block in message.content)
+        message.content = [block for block in copies if block is not None]
 
 
-def _is_copy(block: Any, ids: set[str]) -> bool:
+def _id_of_copy(block: Any) -> Any:
     is_call = isinstance(block, dict) and block.get("type") in _COPIES_OF_CALLS
-    return is_call and block.get("call_id", block.get("id")) in ids
+    return block.get("call_id", block.get("id")) if is_call else None
+
+
+def _copy_of(block: Any, calls: dict[Any, Any]) -> Any:
+    """Brought up to date, since it may hold an id, a signature or a cache marker that the provider wants back."""
+    if (call := calls.get(_id_of_copy(block))) is None or block["type"] == "invalid_tool_call":
+        return None
+    arguments = deepcopy(call["args"])
+    field, value = {
+        "tool_use": ("input", arguments),
+        "tool_call": ("args", arguments),
+        "function_call": ("arguments", json.dumps(arguments, ensure_ascii=False)),
+        "custom_tool_call": ("input", next(iter(arguments.values()), "")),
+    }[block["type"]]
+    return {key: item for key, item in block.items() if key != "partial_json"} | {"name": call["name"], field: value}

@@ -11,14 +11,15 @@ from langchain_core.messages import AIMessage, BaseMessage
 from langchain_core.runnables import ensure_config
 from langgraph.errors import GraphBubbleUp
 
-from tenterhook._chat.messages import steps_in
 from tenterhook._chat.patching import patched
+from tenterhook._chat.turns import steps_in
 from tenterhook._chat.usage import tokens_in
 from tenterhook.errors import ConfigError, Denied
 from tenterhook.integrations._adapter import AdaptedCall, Adapter
 from tenterhook.integrations._langchain import threads
 from tenterhook.integrations._langchain.holding import Replay, listeners, unstreamed
 from tenterhook.integrations._langchain.messages import as_chat, role_of, spec_of, written
+from tenterhook.integrations._langchain.sub_agents import watched
 
 REMOVED_TOOLS = "tenterhook_removed_tools"
 """In a reply's `response_metadata`, so that it lasts through a checkpoint."""
@@ -55,7 +56,7 @@ async def call_model(
     try:
         return await _call(adapter, call, model, messages, list(tools), send)
     except Denied as denial:
-        await threads.forget_denied(key, was_admitted=call.was_admitted, blocks=blocks)
+        await threads.forget_denied(key, blocks=blocks)
         final = ModelCallDenied(denial.code, denial.reason)
         final.hook = denial.hook
         raise final from None
@@ -76,9 +77,14 @@ async def _call(
     if call.tools is not specs:
         tools = patched(tools, specs, call.tools, lambda spec, _: deepcopy(spec))
     model = model if call.model is None else call.model
-    with listeners(streams=False) if call.is_held else nullcontext():
-        reply = await send(unstreamed(model) if call.is_held else model, messages, tools)
-    if rewrite := await call.screen(as_chat(reply), reply.usage_metadata and tokens_in(reply.usage_metadata)):
+    with listeners(streams=False) if call.is_held else nullcontext(), watched(None):
+        try:
+            reply = await send(unstreamed(model) if call.is_held else model, messages, tools)
+        except BaseException as error:
+            call.abandon(error)
+            raise
+    call.tokens = tokens_in(reply.usage_metadata)
+    if rewrite := await call.screen(as_chat(reply)):
         reply = written(rewrite, reply)  # type: ignore[assignment]
         reply.additional_kwargs = {key: value for key, value in reply.additional_kwargs.items() if key != "parsed"}
         reply.response_metadata = {key: value for key, value in reply.response_metadata.items() if key != "logprobs"}

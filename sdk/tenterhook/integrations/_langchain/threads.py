@@ -17,7 +17,7 @@ from langgraph._internal._constants import (
 )
 
 from tenterhook._calls.points import Points
-from tenterhook._chat.messages import kept_after_denial
+from tenterhook._chat.turns import kept_after_denial
 from tenterhook.integrations._adapter import Adapter, calling_session
 from tenterhook.integrations._langchain.messages import role_of
 
@@ -43,15 +43,15 @@ def stored_messages(key: str) -> list[Any]:
     return stored if isinstance(stored, list) else []
 
 
-async def forget_denied(key: str, *, was_admitted: bool, blocks: bool) -> None:
-    """Takes what was denied out of the thread, so that the next turn is not denied for it too.
+async def forget_denied(key: str, *, blocks: bool) -> None:
+    """Takes the user's denied message out of the thread, so that the next turn is not denied for it too.
 
     A node that raises can change no state. So this leaves a write that belongs to no task, as `Command(update=…)`
     does, which LangGraph applies when the thread is next read or run.
     """
     configured, messages = settings(), stored_messages(key)
     saver = configured.get(CONFIG_KEY_CHECKPOINTER)
-    denied = messages[kept_after_denial(list(map(role_of, messages)), was_admitted=was_admitted) :]
+    denied = messages[kept_after_denial(list(map(role_of, messages))) :]
     if not saver or not denied or not all(isinstance(each, BaseMessage) and each.id for each in denied):
         return
     own, ids = configured["checkpoint_ns"].rpartition("|")[0], [each.id for each in denied]

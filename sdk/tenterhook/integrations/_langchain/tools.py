@@ -10,12 +10,13 @@ from langgraph.prebuilt.tool_node import ToolCallRequest
 from langgraph.types import Command
 
 from tenterhook._calls.tool_call import Replacement, ToolCall
-from tenterhook._chat.messages import steps_in
+from tenterhook._chat.turns import steps_in
 from tenterhook.integrations._adapter import Adapter
 from tenterhook.integrations._langchain import threads
 from tenterhook.integrations._langchain.approvals import wait_for_a_person
 from tenterhook.integrations._langchain.messages import content_of, role_of, with_content
 from tenterhook.integrations._langchain.model import REMOVED_TOOLS
+from tenterhook.integrations._langchain.sub_agents import watched
 
 
 async def admit(adapter: Adapter, asked: Sequence[Any], state: Any, *, key: str, blocks: bool) -> list[ToolCall]:
@@ -40,7 +41,7 @@ async def execute(
     if request.tool is None:  # The node says which tools there are, and runs nothing.
         return await handler(request)
     try:
-        with call.running():
+        with call.running(), watched(call.name):
             output = await handler(request.override(tool_call={**request.tool_call, "args": call.arguments}))
     except ParentCommand as jump:
         raise ParentCommand(await _screened(call, jump.args[0], key)) from None

@@ -13,7 +13,9 @@ from agents.run_internal.turn_preparation import get_model, get_model_settings
 
 from tenterhook._calls.points import inside_tool
 from tenterhook._chat import responses
-from tenterhook._chat.messages import kept_after_denial, role_of
+from tenterhook._chat.messages import role_of
+from tenterhook._chat.turns import kept_after_denial
+from tenterhook._chat.usage import tokens_in
 from tenterhook.errors import ConfigError, Denied
 from tenterhook.integrations._openai_agents.holding import events_of
 from tenterhook.integrations._openai_agents.request import Request
@@ -55,6 +57,10 @@ class Router(Model):
             held: list[Any] = []
             done: list[Any] = []
             async for event in stream:
+                if isinstance(delta := getattr(event, "delta", None), str):
+                    request.call.streamed.append(delta)
+                if event.type in ("response.incomplete", "response.failed"):
+                    request.call.tokens = tokens_in(event.response.usage)
                 if event.type == "response.output_item.done":
                     done.append(event.item)
                 if event.type == "response.completed":
@@ -102,16 +108,19 @@ class Router(Model):
             yield request, model
         except Denied:
             if self._session is not None and inside_tool.get() is self._outside:  # Not for a sub-agent's denial.
-                await self._forget_denied(was_admitted=request.call.was_admitted)
+                await self._forget_denied()
             raise
-        except Exception as error:
+        except BaseException as error:
+            request.call.abandon(error)
             self._state.points.report("llm_call", error)
             raise
+        finally:
+            request.call.abandon()
 
-    async def _forget_denied(self, *, was_admitted: bool) -> None:
-        """Takes what was denied out of the session, so that the next turn is not denied for it too."""
+    async def _forget_denied(self) -> None:
+        """Takes the user's denied message out of the session, so that the next turn is not denied for it too."""
         groups = responses.Conversation(await self._session.get_items()).groups
-        keep = kept_after_denial([role_of(group[0]) for group in groups], was_admitted=was_admitted)
+        keep = kept_after_denial([role_of(group[0]) for group in groups])
         for _ in range(sum(map(len, groups[keep:]))):
             await self._session.pop_item()
 

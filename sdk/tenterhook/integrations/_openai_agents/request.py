@@ -6,19 +6,22 @@ from typing import Any
 
 import agents
 from agents import FunctionTool, Handoff, ItemHelpers
-from openai.types.responses import ResponseFunctionToolCall, ResponseOutputMessage
+from openai.types.responses import ResponseOutputItem
+from pydantic import TypeAdapter
 
 from tenterhook._calls.tool_call import ToolCall
 from tenterhook._chat import build, responses
 from tenterhook._chat.build import Chat
-from tenterhook._chat.messages import parse_arguments, steps_in, text_of
+from tenterhook._chat.messages import parse_arguments, text_of
 from tenterhook._chat.patching import patched
+from tenterhook._chat.turns import steps_in
 from tenterhook._chat.usage import tokens_in
 from tenterhook.errors import ConfigError, PayloadError
 from tenterhook.integrations._adapter import AdaptedCall
 from tenterhook.integrations._openai_agents.state import State, key_of
 from tenterhook.integrations._openai_agents.tools import needs_approval_of_its_own
 
+_OUTPUT_ITEM: TypeAdapter[Any] = TypeAdapter(ResponseOutputItem)
 _RUN_HERE = (agents.ComputerTool, agents.LocalShellTool, agents.ShellTool, agents.ApplyPatchTool, agents.CustomTool)
 
 
@@ -57,7 +60,8 @@ class Request:
 
     async def screen(self, output: list[Any], usage: Any) -> list[Any]:
         """The same list, if nothing in it changed."""
-        if rewrite := await self.call.screen(responses.reply_of(output), usage and tokens_in(usage)):
+        self.call.tokens = tokens_in(usage)
+        if rewrite := await self.call.screen(responses.reply_of(output)):
             output = list(map(_as_output, responses.with_reply(output, rewrite)))
         self._state.step = self.call.step
         self._state.handoffs.clear()
@@ -84,9 +88,9 @@ class Request:
 def _as_output(item: Any) -> Any:
     if not isinstance(item, dict):
         return item
-    if item["type"] == "function_call":
-        return ResponseFunctionToolCall(**item)
-    return ResponseOutputMessage(**{"id": responses.NEW_ID, "status": "completed", "role": "assistant", **item})
+    if item["type"] == "message":
+        item = {"id": responses.NEW_ID, "status": "completed", "role": "assistant", **item}
+    return _OUTPUT_ITEM.validate_python(item)
 
 
 def _is_an_object(written: str) -> bool:

@@ -5,7 +5,7 @@ import json
 from copy import copy
 from typing import Any
 
-from agents import Agent, FunctionTool, Handoff, ItemHelpers, RunConfig, handoff
+from agents import Agent, FunctionTool, Handoff, ItemHelpers, RunConfig, Runner, handoff
 from agents.agent_tool_state import get_agent_tool_state_scope, peek_agent_tool_run_result
 from agents.sandbox import SandboxAgent
 from agents.tool import _get_function_tool_invoke_context
@@ -16,6 +16,7 @@ from tenterhook._calls.tool_call import ToolCall
 from tenterhook._calls.tool_text import explain
 from tenterhook._chat import responses
 from tenterhook.errors import ConfigError, Denied
+from tenterhook.integrations._adapter import refers_to, warn_of_sub_agent
 from tenterhook.integrations._openai_agents.state import State, current, key_of
 
 _ORIGINAL = "_tenterhook_original"
@@ -74,6 +75,8 @@ def _prepare_sub_agent(tool: Any, seen: set[int] | None = None) -> None:
 
 def _governed_tool(tool: FunctionTool) -> FunctionTool:
     _prepare_sub_agent(tool)
+    if refers_to(getattr(tool, "__wrapped__", None), lambda value: value is Runner):
+        warn_of_sub_agent(tool.name, "a TenterhookRunner")
 
     async def needs_approval(context: Any, arguments: dict[str, Any], call_id: str) -> bool:
         state, key, written = _state(), key_of(tool.name, call_id, arguments), json.dumps(arguments)

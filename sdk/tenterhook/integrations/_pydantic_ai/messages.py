@@ -90,7 +90,7 @@ def written(new: Chat, old: Any) -> Any:
         kept: Any = {name: getattr(old, name) for name in ("metadata", "timestamp", "outcome", "ui_visibility")}
         return native.ToolReturnPart(old.tool_name, _plain(_patched(_returned(old), content)), old.tool_call_id, **kept)
     if isinstance(old, list):
-        return [native.InstructionPart(text_of(new), dynamic=any(part.dynamic for part in old))]
+        return _instructions(old, text_of(new))
     return replace(old or native.SystemPromptPart(""), content=text_of(new))
 
 
@@ -131,6 +131,17 @@ def _tool(spec: Chat, old: Any) -> ToolDefinition:
     return replace(tool, description=function.get("description"), parameters_json_schema=schema)
 
 
+def _instructions(old: list[native.InstructionPart], text: str) -> list[native.InstructionPart]:
+    """Each paragraph stays in its part, since a provider's cache ends where the static parts do."""
+    paragraphs = [(index, each) for index, part in enumerate(old) for each in part.content.split("\n\n")]
+    before, after = [build.text(each) for _, each in paragraphs], list(map(build.text, text.split("\n\n")))
+    owned: dict[int, list[str]] = {}
+    owner = 0
+    for index, paragraph in patched(paragraphs, before, after, lambda new, was: (was[0] if was else 0, new["text"])):
+        owned.setdefault(owner := max(owner, index), []).append(paragraph)
+    return [replace(old[index], content="\n\n".join(each)) for index, each in owned.items()]
+
+
 def _joined(instructions: list[native.InstructionPart]) -> str:
     return "\n\n".join(part.content for part in instructions)
 
@@ -154,7 +165,9 @@ def _items_of_result(returned: Any) -> list[Any]:
 
 
 def _patched(items: list[Any], content: Any) -> list[Any]:
-    return patched(items, list(map(_view, items)), build.parts_of(content), _item)
+    new = patched(items, list(map(_view, items)), build.parts_of(content), _item)
+    # A marker whose text has gone would come first, which providers refuse.
+    return new[1:] if new and isinstance(new[0], native.CachePoint) and new[0] is not items[0] else new
 
 
 def _view(item: Any) -> Chat | None:
@@ -193,7 +206,7 @@ def _view_of_reply(part: Any) -> Chat | None:
 def _part_of_reply(part: Chat, old: Any) -> Any:
     if part["type"] == "function":
         call = old or native.ToolCallPart(part["function"]["name"], tool_call_id=part["id"])
-        return replace(call, args=part["function"]["arguments"])
+        return replace(call, tool_name=part["function"]["name"], args=part["function"]["arguments"])
     if part["type"] != "text":
         raise PayloadError("a hook can add only text and tool calls to a reply")
     if isinstance(old, native.TextPart):  # Its details, such as logprobs, and its citations describe the old text.
