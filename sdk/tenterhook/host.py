@@ -5,7 +5,9 @@ change in any release. docs/architecture.md shows how a host uses it.
 """
 
 from tenterhook._calls.recorded import events_of
-from tenterhook._chat.messages import ROLES, calls_in, unread_in
+from tenterhook._chat import build as chat
+from tenterhook._chat.messages import ROLES, calls_in, member
+from tenterhook._chat.requests import messages_in, tools_in
 from tenterhook._client.clients import HostClient
 from tenterhook._client.options import ClientOptions
 from tenterhook._engine.breaker import MAX_TRACKED, OPEN_S, Breaker, Key
@@ -46,7 +48,7 @@ __all__ = [  # noqa: RUF022
     "JSON", "MAX_MESSAGE_BYTES", "MSGPACK", "STRUCT", "Status", "answer_by", "payload_from", "service_descriptors",
     "status_of", "structs", "v0alpha1", "v1", "v1_messages", "write_fields",
     # Conversations, and what they cost
-    "ROLES", "calls_in", "events_of", "unread_in", "usage_estimates",
+    "ROLES", "calls_in", "chat", "events_of", "member", "messages_in", "tools_in", "usage_estimates",
     # Firing from a command
     "ClientOptions", "HostClient",
     # Messages, logs and spans, which carry no payload

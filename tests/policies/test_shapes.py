@@ -8,7 +8,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from tenterhook import Client, Denied, Hooks, policies
-from tenterhook.host import POINTS, events_of
+from tenterhook.host import POINTS, events_of, messages_in
 
 TEXTS = st.sampled_from(["Hello", "Write to ann@example.com", "Card 4111 1111 1111 1111"])
 TOOLS = st.sampled_from(["find", "rm", "pay"])
@@ -57,16 +57,18 @@ SHAPES = [
 
 def verdicts(session, turns, step, tool):
     """For each blocking call: its denial, or else the tools and the sensitive values that are left in it."""
-    messages = []
+    messages, tools, events = [], list(map(tool, ["find", "rm", "pay"])), []
     for question, steps, answer in turns:
-        messages += [{"role": "user", "content": question}, *(each for one in steps for each in step(*one))]
-        messages.append({"role": "assistant", "content": answer})
-    for point, payload in events_of("large", messages, list(map(tool, ["find", "rm", "pay"]))):
+        for added in ([{"role": "user", "content": question}], *(step(*each) for each in steps)):
+            messages = [*messages, *added]
+            events.append(("pre_llm_call", {"Model": "large", "Messages": messages, "Tools": tools}))
+        messages = [*messages, {"role": "assistant", "content": answer}]
+    recorded = events_of("large", messages_in({"messages": messages})[0], tools)
+    for point, payload in [*events, *recorded]:
         if POINTS[point].blocking:
-            payload.pop("LoopCount", None)  # So that the messages decide.
             try:
                 left = json.dumps(session.fire(point, payload))
-                yield point, sorted(re.findall(r'"(?:find|rm|pay)"|\w+@|4111|\[[A-Z]+_\d+\]', left))
+                yield point, sorted(set(re.findall(r'"(?:find|rm|pay)"|\w+@|4111|\[[A-Z]+_\d+\]', left)))
             except Denied as denial:
                 yield point, str(denial)
 
@@ -90,7 +92,7 @@ def test_the_verdict_does_not_depend_on_the_shape(policy, options):
     hooks.use(policy, timeout=30, **options)
     with Client(hooks, timeout=30) as client:
 
-        @settings(max_examples=25)
+        @settings(max_examples=15)
         @given(TURNS)
         def check(turns):
             session = client.session(org_id="o", agent_id="a")

@@ -8,6 +8,7 @@ from click.testing import CliRunner
 from tenterhook import ConfigError
 from tenterhook_service.cli import main
 from tenterhook_service.replay.conversations import read_conversations
+from tests.support.agents import calls, result, says, user
 
 LINE = '{"model": "m", "messages": [{"role": "user", "content": "é"}, {"role": "assistant", "content": "b"}]}'
 
@@ -76,6 +77,149 @@ def test_a_function_call_that_names_no_function_is_no_call(tmp_path, older):
 
 def test_a_pipe_is_refused_rather_than_replayed_as_nothing(tmp_path):
     os.mkfifo(pipe := tmp_path / "pipe")
-    result = CliRunner().invoke(main, ["replay", str(pipe), "--dry-run"])
-    assert result.exit_code == 1
-    assert "cannot be a pipe" in result.output
+    told = CliRunner().invoke(main, ["replay", str(pipe), "--dry-run"])
+    assert told.exit_code == 1
+    assert "cannot be a pipe" in told.output
+
+
+ASKED = [user("Refund me"), calls("refund", amount=5), result("refund", "paid"), says("Done")]
+SYSTEM, TOOL = {"role": "system", "content": "Be brief."}, {"name": "refund", "parameters": {}}
+WHOLE = {"model": "m", "messages": [SYSTEM, *ASKED]}
+USE = {"type": "tool_use", "id": "t", "name": "refund", "input": {"amount": 5}}
+RESULT = user([{"type": "tool_result", "tool_use_id": "t", "content": "paid"}])
+ITEMS = [
+    user("Refund me"),
+    {"type": "reasoning", "summary": []},
+    {"type": "function_call", "call_id": "c", "name": "refund", "arguments": '{"amount": 5}'},
+    {"type": "function_call_output", "call_id": "c", "output": "paid"},
+]
+SHARE_GPT = [
+    {"from": "human", "value": "Refund me"},
+    {"from": "function_call", "value": '{"name": "refund", "arguments": {"amount": 5}}'},
+    {"from": "observation", "value": "paid"},
+    {"from": "gpt", "value": "Done"},
+]
+
+
+def lines(*records):
+    return "".join(json.dumps(record) + "\n" for record in records)
+
+
+def entry(message, **more):
+    return {"type": message["role"], "sessionId": "s", "uuid": "u", "message": message, **more}
+
+
+LAYOUTS = {
+    "an array": json.dumps([WHOLE]),
+    "a pretty array": json.dumps([WHOLE], indent=2),
+    "a pretty conversation": json.dumps(WHOLE, indent=2),
+    "a bare list": json.dumps(WHOLE["messages"]),
+    "a pretty bare list": json.dumps(WHOLE["messages"], indent=2),
+    "a message on each line": lines(*WHOLE["messages"]),
+    "a batch": lines({"custom_id": "1", "url": "/v1/chat/completions", "body": WHOLE}),
+    "a log": lines({"request": {"messages": [SYSTEM, *ASKED[:-1]]}, "response": {"choices": [{"message": ASKED[-1]}]}}),
+    "ShareGPT": json.dumps([{"system": "Be brief.", "conversations": SHARE_GPT}], indent=2),
+    "Anthropic": lines(
+        {"system": [{"type": "text", "text": "Be brief."}], "messages": [ASKED[0], says([USE]), RESULT, ASKED[-1]]}
+    ),
+    "Responses": lines(
+        {"instructions": "Be brief.", "input": [*ITEMS, says([{"type": "output_text", "text": "Done"}])]}
+    ),
+    "Claude Code": lines(
+        {"type": "summary", "summary": "A refund", "leafUuid": "u"},
+        entry(ASKED[0]),
+        entry(says([{"type": "thinking", "thinking": "Hmm"}]) | {"id": "m1", "model": "m"}),
+        entry(says([USE]) | {"id": "m1"}),
+        {"type": "progress", "sessionId": "s"},
+        entry(RESULT),
+        entry(says([{"type": "text", "text": "Done"}]) | {"id": "m2"}),
+    ),
+}
+
+
+@pytest.mark.parametrize("layout", LAYOUTS)
+def test_every_layout_gives_the_same_calls(tmp_path, layout):
+    (path := tmp_path / "log.json").write_text(LAYOUTS[layout], newline="\r\n")
+    [conversation] = read_conversations(path)
+    fired = list(conversation.events())
+    step = ["pre_llm_call", "on_llm_response", "post_llm_call"]
+    assert [point for point, _ in fired] == [
+        "on_session_start",
+        *step,
+        "pre_tool_call",
+        "on_tool_result",
+        "post_tool_call",
+        *step,
+    ]
+    ran = dict(fired)["post_tool_call"]
+    assert (ran["ToolName"], ran["Arguments"], ran["Result"]) == ("refund", {"amount": 5}, "paid")
+    assert fired[0][1]["SystemPrompt"] == ("" if layout == "Claude Code" else "Be brief.")
+    assert not conversation.unread
+
+
+def test_a_request_with_no_reply_older_functions_and_a_custom_call_are_read(tmp_path):
+    custom = {
+        "role": "assistant",
+        "tool_calls": [{"id": "c", "type": "custom", "custom": {"name": "sql", "input": "DROP"}}],
+    }
+    (path := tmp_path / "log.jsonl").write_text(lines({"messages": [custom]}, {"input": "Hi", "functions": [TOOL]}))
+    fired = dict(events(path))
+    assert (fired["pre_tool_call"]["ToolName"], fired["pre_tool_call"]["Arguments"]) == ("sql", {"input": "DROP"})
+    tools = [{"type": "function", "function": TOOL}]
+    assert fired["pre_llm_call"] == {"Model": "", "Messages": [user("Hi")], "LoopCount": 0, "Tools": tools}
+
+
+def test_a_mistake_in_a_pretty_file_is_placed(tmp_path):
+    (path := tmp_path / "log.json").write_text('\n[\n {"messages": []},\n {"messages":\n  [}\n]')
+    with pytest.raises(ConfigError, match=r"log.json:5: not JSON"):
+        events(path)
+
+
+def dry_run(tmp_path, text, policy, *flags):
+    (tmp_path / "log.jsonl").write_text(text)
+    (tmp_path / "policy.toml").write_text(f"[[policy]]\ntimeout = 30\n{policy}")
+    arguments = ["replay", str(tmp_path / "log.jsonl"), "--dry-run", "--config", str(tmp_path / "policy.toml")]
+    return CliRunner().invoke(main, [*arguments, *flags])
+
+
+DENY, ASK = (f'use = "tools"\n{key} = ["refund"]\n' for key in ("deny", "ask"))
+
+
+def test_the_report_counts_what_it_could_not_read_and_names_the_first(tmp_path):
+    text = lines(WHOLE, {"messages": [user([{"type": "hologram"}])]}, {"prompt": "Hi"}, {"input": [{"type": "new"}]})
+    assert json.loads(dry_run(tmp_path, text, DENY, "--json").stdout)["unread"] == {
+        "count": 3,
+        "first": {"line": 2, "what": "a part of type 'hologram'"},
+    }
+    told = dry_run(tmp_path, text, DENY)
+    assert told.exit_code == 0
+    assert "Could not read 3 part(s) of the file. The first, on line 2: a part of type 'hologram'" in told.output
+    assert dry_run(tmp_path, text, DENY, "--fail-on", "ask").exit_code == 1
+    assert 'line 1: a record with no "messages"' in dry_run(tmp_path, lines({"prompt": "Hi"}), DENY).output
+
+
+@pytest.mark.parametrize(
+    ("policy", "fails_on"),
+    [
+        (DENY, "deny"),
+        (ASK, "ask"),
+        (DENY + 'mode = "shadow"', "deny"),
+        ('use = "redact"\npatterns = {a = "Done"}\npoints = ["on_llm_response"]', "rewrite"),
+    ],
+)
+def test_fail_on_gates_only_the_outcomes_that_it_names(tmp_path, policy, fails_on):
+    statuses = {
+        each: dry_run(tmp_path, lines(WHOLE), policy, "--fail-on", each).exit_code
+        for each in ("deny", "ask", "rewrite")
+    }
+    assert statuses == {"deny": 0, "ask": 0, "rewrite": 0, fails_on: 3}
+
+
+def test_a_lines_own_ids_are_used(tmp_path):
+    rule = (
+        'use = "rule"\npoint = "pre_tool_call"\ncode = "mine"\norgs = ["t-*"]\nwhen = "agent_id + session_id == \'ab\'"'
+    )
+    text = lines(WHOLE, WHOLE | {"org_id": "t-1", "agent_id": "a", "session_id": "b"})
+    [refusal] = json.loads(dry_run(tmp_path, text, rule, "--json").stdout)["refusals"]
+    assert (refusal["cause"], refusal["count"], refusal["first_line"]) == ("mine", 1, 2)
+    assert "log.jsonl:1: org_id must be" in dry_run(tmp_path, lines(WHOLE | {"org_id": "x" * 200}), rule).output

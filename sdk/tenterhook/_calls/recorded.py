@@ -6,8 +6,6 @@ from typing import Any
 
 from tenterhook._chat.build import Chat
 from tenterhook._chat.messages import ToolUse, calls_in, results_in, role_of, text_of
-from tenterhook._chat.responses import reply_of
-from tenterhook._chat.turns import is_one_reply
 
 
 def events_of(model: str, messages: list[Chat], tools: list[Any] | None) -> Iterator[tuple[str, dict[str, Any]]]:
@@ -23,19 +21,16 @@ def events_of(model: str, messages: list[Chat], tools: list[Any] | None) -> Iter
             yield "post_tool_call", about | {"Result": result.content}
         if (role := role_of(message)) == "user":
             step = 0
-        elif role == "assistant" and not (position and is_one_reply(messages[position - 1], message)):
-            end = position + 1
-            while end < len(messages) and is_one_reply(messages[end - 1], messages[end]):
-                end += 1
-            items = messages[position:end]
-            reply = message if items == [message] and "role" in message else reply_of(items)
+        elif role == "assistant":
             yield "pre_llm_call", {"Model": model, "Messages": messages[:position], "LoopCount": step, **offered}
-            yield "on_llm_response", {"Model": model, "Message": reply}
-            yield "post_llm_call", {"Model": model, "Message": reply}
-            for call in (asked := calls_in(reply)):
+            yield "on_llm_response", {"Model": model, "Message": message}
+            yield "post_llm_call", {"Model": model, "Message": message}
+            for call in (asked := calls_in(message)):
                 yield "pre_tool_call", _about(call) | {"LoopCount": step}
             # Ids repeat within a conversation, so a result belongs to the latest message that has its id.
             calls, step = {call.id: call for call in asked}, step + 1
+    if messages and role_of(messages[-1]) in ("user", "tool"):  # A request whose reply was not recorded.
+        yield "pre_llm_call", {"Model": model, "Messages": messages, "LoopCount": step, **offered}
 
 
 def _about(call: ToolUse) -> dict[str, Any]:

@@ -14,8 +14,9 @@ ROLES = ("system", "developer", "user", "assistant", "tool", "function")
 
 _ARGUMENTS = ("arguments", "input", "args", "action", "operation")
 _PARTS = re.compile(
-    r"(input_|output_|summary_)?(text|image|audio|file)|image_url|refusal|document|search_result|(redacted_)?thinking"
-    r"|reasoning|compaction|container_upload|tool_(use|result|reference)|(server|mcp)_tool_use|\w+_tool_result"
+    r"(input_|output_|summary_|reasoning_)?(text|image|audio|file)|image_url|refusal|document|search_result"
+    r"|(redacted_)?thinking|reasoning|compaction|container_upload|tool_(use|result|reference|addition|removal)"
+    r"|(server|mcp)_tool_use|\w+_tool_result"
 )
 _ITEMS = re.compile(
     r"message|reasoning|compaction|item_reference|additional_tools|mcp_(list_tools|approval_re(quest|sponse))"
@@ -28,7 +29,7 @@ class ToolUse(NamedTuple):
     id: str
     name: str
     arguments: Any
-    """As the model wrote them: JSON text, an object, or a custom tool's free text."""
+    """As the model wrote them: JSON text, or an object. A custom tool's free text is under `input`."""
 
 
 class ToolResult(NamedTuple):
@@ -91,7 +92,7 @@ def unread_in(message: Any) -> list[str]:
         return ["a message that is not an object"]
     role, kind, content = member(message, "role"), _string(message, "type"), member(message, "content")
     if role is None:
-        return [] if _ITEMS.fullmatch(kind) else ["a message with no role"]
+        return [] if _ITEMS.fullmatch(kind) else [f"a message of type {kind[:40]!r} with no role"]
     if str(role).lower() not in ROLES:
         return [f"the role {str(role)[:40]!r}"]
     if content is None and member(message, "parts"):
@@ -119,7 +120,10 @@ def parse_arguments(text: str) -> Mapping[str, Any]:
 
 
 def _use(call: Any, function: Any, kind: str = "") -> ToolUse:
-    arguments: Any = next(filter(None, (member(function, key) for key in _ARGUMENTS)), {})
+    key = next((key for key in _ARGUMENTS if member(function, key)), "")
+    arguments = member(function, key) or {}
+    if key in ("action", "operation") or (key == "input" and isinstance(arguments, str)):
+        arguments = {key: arguments}
     return ToolUse(_string(call, "call_id") or _string(call, "id"), _string(function, "name") or kind, arguments)
 
 

@@ -104,8 +104,8 @@ def _view(part: Item) -> Chat:
 def _views_of_reply(item: Item) -> list[Chat]:
     if item.get("type") == "function_call":
         return [build.tool_call(item["call_id"], item["name"], item["arguments"])]
-    if field := _CALLS.get(item.get("type", "")):
-        return [build.tool_call(call.id, call.name, {field: item[field]}) for call in calls_in(item)]
+    if item.get("type") in _CALLS:
+        return [build.tool_call(call.id, call.name, call.arguments) for call in calls_in(item)]
     if item.get("type", "message") == "message" and "content" in item:
         return build.parts_of(content_of(item["content"]))
     return []

@@ -22,11 +22,6 @@ def steps_in(roles: Sequence[str]) -> int:
     return count
 
 
-def is_one_reply(first: Any, second: Any) -> bool:
-    """In the Responses shape, a reply is several items in a row."""
-    return bool(member(first, "type") or member(second, "type")) and role_of(first) == role_of(second) == "assistant"
-
-
 def last_turn(messages: Sequence[Any], at_least: int) -> list[list[Any]]:
     """The messages of each step since the user last spoke, latest first. Raises if one cannot be read.
 
@@ -43,7 +38,7 @@ def last_turn(messages: Sequence[Any], at_least: int) -> list[list[Any]]:
         if role == "tool":
             results.append(message)
         elif role == "assistant":
-            if not (following and is_one_reply(message, following)):
+            if not (following and _is_one_reply(message, following)):
                 steps.append(results)
             steps[-1].append(message)
             results = []
@@ -86,6 +81,11 @@ def withheld(messages: Sequence[Chat], steps: Sequence[range]) -> Sequence[Chat]
     """With nothing left of these steps but which tools ran."""
     changed = {index: _emptied(messages[index]) for step in steps for index in step}
     return [changed.get(index, message) for index, message in enumerate(messages)] if changed else messages
+
+
+def _is_one_reply(first: Any, second: Any) -> bool:
+    """In the Responses shape, a reply is several items in a row."""
+    return bool(member(first, "type") or member(second, "type")) and role_of(first) == role_of(second) == "assistant"
 
 
 def _emptied(message: Chat) -> Chat:

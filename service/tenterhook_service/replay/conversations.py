@@ -1,70 +1,63 @@
-"""Recorded conversations, as JSON Lines in the OpenAI chat format, and the events that each one holds."""
+"""Recorded conversations, the events that each one holds, and what of it could not be read."""
 
-import gzip
-import json
-import zlib
-from collections.abc import Iterator
+import re
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
 from tenterhook import ConfigError, PayloadError
-from tenterhook.host import ROLES, calls_in, events_of, suggest
+from tenterhook.host import ROLES, calls_in, events_of, member, messages_in, suggest, tools_in
+from tenterhook_service.replay.json_files import read_values
+from tenterhook_service.replay.layouts import records_in
 
-MAX_LINE_CHARACTERS = 64 * 2**20
+_OTHER_APIS = re.compile(r"/(embeddings|moderations)$")
+_CALL_AS_TEXT = re.compile(r"<(tool_call|functioncall)>")
 
 
 class Conversation(NamedTuple):
     line: int
-    model: str
-    messages: list[dict[str, Any]]
-    tools: list[Any] | None
+    model: str = ""
+    messages: list[dict[str, Any]] | None = None
+    """None if the layout is not one that we know."""
+    tools: list[Any] | None = None
+    ids: dict[str, Any] = {}  # noqa: RUF012
+    """Those of org_id, agent_id and session_id that were recorded."""
+    unread: Sequence[str] = ()
 
     def events(self) -> Iterator[tuple[str, dict[str, Any]]]:
         """Each point with its payload, in the order in which an agent would have fired them."""
-        return events_of(self.model, self.messages, self.tools)
+        return iter(()) if self.messages is None else events_of(self.model, self.messages, self.tools)
 
 
 def read_conversations(path: Path) -> Iterator[Conversation]:
-    opener = gzip.open if path.suffix.lower() == ".gz" else open
-    try:
-        with opener(path, "rt", encoding="utf-8-sig") as file:
-            for number, line in enumerate(iter(lambda: file.readline(MAX_LINE_CHARACTERS + 1), ""), 1):
-                if line.strip():
-                    yield _parse(path, number, line)
-    except UnicodeDecodeError:
-        raise ConfigError(f"{path}: this is not UTF-8 text; save it as UTF-8, or name it .gz if it is gzip") from None
-    except (OSError, EOFError, zlib.error) as error:
-        raise ConfigError(f"{path}: {error}") from None
-
-
-def _parse(path: Path, number: int, line: str) -> Conversation:
-    def wrong(cause: str) -> ConfigError:
-        return ConfigError(f"{path}:{number}: {cause}")
-
-    if len(line) > MAX_LINE_CHARACTERS:
-        raise wrong("the line is longer than the limit of 64 MiB")
-    try:
-        record = json.loads(line)
-    except (ValueError, RecursionError) as error:
-        cause = getattr(error, "msg", "too deep or too long")
-        raise wrong(f"not JSON ({cause}); each line must hold one whole conversation") from None
-    fields = {key.lower(): value for key, value in record.items()} if isinstance(record, dict) else {}
-    messages = fields.get("messages")
-    if not isinstance(messages, list):
-        raise wrong('a conversation is an object with "messages", an array')
-    for position, message in enumerate(messages, 1):
-        if fault := _fault_of(message):
-            raise wrong(f"message {position} has {fault}")
-    messages = [message | {"role": message["role"].lower()} for message in messages]
-    return Conversation(number, fields.get("model") or "", messages, fields.get("tools"))
+    for line, record in records_in(read_values(path)):
+        try:
+            found = messages_in(record, member(record, "response") or member(record, "reply"))
+        except (KeyError, TypeError, AttributeError, PayloadError):
+            yield Conversation(line, unread=["Responses items that lack a field, or have one of the wrong type"])
+            continue
+        if found is None or _OTHER_APIS.search(str(member(record, "url") or member(record, "path"))):
+            yield Conversation(line, unread=['a record with no "messages", "input" or "conversations"'])
+            continue
+        messages, unread = found
+        for position, message in enumerate(messages, 1):
+            if fault := _fault_of(message):
+                raise ConfigError(f"{path}:{line}: message {position} has {fault}")
+        messages = [each | {"role": member(each, "role").lower()} for each in messages]
+        said = (member(each, "content") for each in messages if each["role"] == "assistant")
+        unread += [
+            "a tool call written as text" for text in said if isinstance(text, str) and _CALL_AS_TEXT.search(text)
+        ]
+        ids = {name: given for name in ("org_id", "agent_id", "session_id") if (given := member(record, name))}
+        yield Conversation(line, member(record, "model") or "", messages, tools_in(record), ids, unread)
 
 
 def _fault_of(message: Any) -> str | None:
     """Passing over any of these would hide calls from a dry run."""
-    if not (isinstance(message, dict) and isinstance(message.get("role"), str)):
+    if not isinstance(role := member(message, "role"), str):
         return 'no "role"'
-    if message["role"].lower() not in ROLES:
-        return f'an unknown "role"; {suggest(message["role"], ROLES)}'
+    if role.lower() not in ROLES:
+        return f'an unknown "role"; {suggest(role, ROLES)}'
     try:
         calls_in(message)
     except PayloadError:

@@ -52,6 +52,10 @@ class HookReport(Monitor):
         if len(examples := tally.examples[outcome]) < _EXAMPLES:
             examples.setdefault(next(detail), self.lines[header.session_id])
 
+    @property
+    def outcomes(self) -> set[str]:
+        return {outcome for tally in self._tallies.values() for outcome in +tally.outcomes}
+
     def as_json(self) -> dict[str, Any]:
         hooks = [self._figures(hook) | {"examples": self._examples(hook)} for hook in self._tallies]
         return {"revision": self.revision, "hooks": hooks, "not_run": self.not_run}

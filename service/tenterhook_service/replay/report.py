@@ -5,8 +5,9 @@ from collections import Counter, defaultdict
 from time import perf_counter
 from typing import Any, NamedTuple
 
-from tenterhook import Denied, HookFailed, PayloadError, Session
+from tenterhook import Denied, HookFailed, NeedsApproval, PayloadError, Session
 from tenterhook.host import POINTS, HostClient
+from tenterhook_service.replay.conversations import Conversation
 
 _RANKS = (50, 95, 99)
 
@@ -21,6 +22,8 @@ class _Refusal(NamedTuple):
 class Report:
     def __init__(self) -> None:
         self.calls = 0
+        self.outcomes: set[str] = set()
+        """Which of denied, asked and rewritten have happened."""
         self.refusals: Counter[_Refusal] = Counter()
         self._first_lines: dict[_Refusal, int] = {}
         self._seconds: defaultdict[str, list[float]] = defaultdict(list)
@@ -40,12 +43,16 @@ class Report:
                 client.emit_now(session, point, payload)
         except Denied as denial:
             refusal = _Refusal(point, "denied", denial.hook, denial.code)
+            self.outcomes.add("asked" if isinstance(denial, NeedsApproval) else "denied")
+            result = denial.payload if isinstance(denial, NeedsApproval) else payload
         except HookFailed as failure:
             refusal = _Refusal(point, "error", failure.hook, failure.cause)
         except PayloadError as error:
             refusal = _Refusal(point, "error", "", str(error))
         self._seconds[point].append(perf_counter() - began)
-        self._rewritten[point] += result != payload
+        if result != payload:
+            self._rewritten[point] += 1
+            self.outcomes.add("rewritten")
         self.calls += 1
         if refusal:
             self.refusals[refusal] += 1
@@ -78,6 +85,24 @@ class Report:
             "rewritten": self._rewritten[point],
             **percentiles_ms(seconds),
         }
+
+
+class Unread:
+    """What a file holds that no event carries, or that hooks may not understand."""
+
+    def __init__(self) -> None:
+        self.count = self.whole_records = 0
+        self.first: dict[str, Any] | None = None
+
+    def add(self, conversation: Conversation) -> None:
+        self.count += len(conversation.unread)
+        self.whole_records += conversation.messages is None
+        if conversation.unread and not self.first:
+            self.first = {"line": conversation.line, "what": conversation.unread[0]}
+
+    def __str__(self) -> str:
+        first = self.first or {}
+        return f"Could not read {self.count:,} part(s) of the file. The first, on line {first['line']}: {first['what']}"
 
 
 def percentiles_ms(seconds: list[float]) -> dict[str, float]:
