@@ -13,6 +13,7 @@ from tenterhook._client.options import ClientOptions
 from tenterhook._engine.breaker import MAX_TRACKED, OPEN_S, Breaker, Key
 from tenterhook._engine.chain import Verdict
 from tenterhook._engine.engine import BUDGET_S, Engine
+from tenterhook._engine.event_loop import run_loop
 from tenterhook._engine.lane import Lane
 from tenterhook._engine.monitor import Monitor, Outcome
 from tenterhook._engine.rewrite import Encode, Rewrite
@@ -39,7 +40,7 @@ __all__ = [  # noqa: RUF022
     # Loading hooks
     "Hook", "HookSet", "Policy", "hook_set_of", "import_libraries", "is_async", "policy_hooks",
     # Running them
-    "BUDGET_S", "Encode", "Engine", "Lane", "Monitor", "Outcome", "Rewrite", "Verdict",
+    "BUDGET_S", "Encode", "Engine", "Lane", "Monitor", "Outcome", "Rewrite", "Verdict", "run_loop",
     # What a fleet shares
     "MAX_REMEMBERED", "MAX_TOTALS", "MAX_TRACKED", "OPEN_S", "Breaker", "Key", "Slot", "CounterStore",
     # Events and their ids

@@ -1,12 +1,13 @@
 """What only hooks in this process have: lifespans, the queue in memory, and `tenterhook.testing`."""
 
 import asyncio
+import contextvars
 import gc
 import threading
 
 import pytest
 
-from tenterhook import Client, Denied, HookFailed, Hooks, Unavailable
+from tenterhook import Client, ConfigError, Denied, HookFailed, Hooks, Unavailable
 from tenterhook.testing import fire
 from tests.support.waiting import until
 
@@ -35,6 +36,32 @@ def test_a_lifespan_that_fails_fails_the_client():
 
     with pytest.raises(ZeroDivisionError):
         Client(hooks)
+
+
+@pytest.mark.parametrize("error", [SystemExit, KeyboardInterrupt, asyncio.CancelledError, GeneratorExit])
+def test_a_lifespan_cannot_exit_the_program(error):
+    hooks = Hooks()
+
+    @hooks.lifespan
+    def pool():
+        raise error
+        yield
+
+    with pytest.raises(ConfigError, match=error.__name__):
+        Client(hooks)
+
+
+def test_hooks_see_the_context_variables_that_a_lifespan_sets():
+    hooks, pool, seen = Hooks(), contextvars.ContextVar("pool"), []
+
+    @hooks.lifespan
+    def open_pool():
+        pool.set("open")
+        yield
+
+    hooks.on_error(lambda event: seen.append(pool.get()), name="use")
+    fire(hooks, "on_error", {})
+    assert seen == ["open"]
 
 
 def test_a_hanging_hook_holds_up_no_other_and_fills_only_the_bound():

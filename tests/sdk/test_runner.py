@@ -4,6 +4,7 @@ import asyncio
 import contextvars
 import dataclasses
 import functools
+import signal
 import traceback
 from datetime import UTC, datetime
 from unittest.mock import patch
@@ -152,7 +153,7 @@ KINDS = ["plain", "quick", "awaiting", "wrapped"]
 
 
 @pytest.mark.parametrize("kind", KINDS)
-@pytest.mark.parametrize("error", [ValueError, SystemExit, asyncio.CancelledError])
+@pytest.mark.parametrize("error", [ValueError, SystemExit, asyncio.CancelledError, KeyboardInterrupt, GeneratorExit])
 async def test_a_guard_that_fails_refuses_and_hides_its_cause(hooks, kind, error, caplog):
     def body(call):
         raise error(call.inference.request.messages[0]["content"])
@@ -171,6 +172,35 @@ async def test_a_guard_that_returns_something_refuses(hooks, kind, answer):
     hooks.guard(INFERENCE)(as_kind(kind, lambda call: answer))
     with pytest.raises(GuardError):
         await run(hooks)
+
+
+@pytest.mark.parametrize("error", [SystemExit, KeyboardInterrupt, GeneratorExit])
+@pytest.mark.parametrize("before", [True, False])
+async def test_whatever_an_observer_raises_is_only_logged(hooks, error, before, caplog):
+    @hooks.around(INFERENCE)
+    def plain(call):
+        if not before:
+            yield
+        raise error
+
+    @hooks.around(INFERENCE)
+    async def awaiting(call):
+        if not before:
+            yield
+        raise error
+
+    assert await run(hooks) == "ran"
+    assert caplog.text.count(error.__name__) == 2
+
+
+def test_ctrl_c_in_a_guard_still_interrupts(hooks):
+    hooks.guard(INFERENCE)(lambda call: signal.raise_signal(signal.SIGINT))
+    before = signal.signal(signal.SIGINT, signal.default_int_handler)
+    try:
+        with pytest.raises(KeyboardInterrupt):
+            run(hooks).send(None)
+    finally:
+        signal.signal(signal.SIGINT, before)
 
 
 async def test_a_denial_from_a_task_group_is_a_denial(hooks):

@@ -4,7 +4,7 @@ import asyncio
 import threading
 from collections.abc import Mapping
 from concurrent.futures import Future
-from contextlib import suppress
+from contextlib import closing, suppress
 from time import monotonic, time
 from typing import Any, TypeVar
 
@@ -12,6 +12,7 @@ from tenterhook._client.backend import Answer, Ids, Outgoing
 from tenterhook._client.ledger import Ledger
 from tenterhook._client.options import Options
 from tenterhook._engine.engine import Engine
+from tenterhook._engine.event_loop import run_loop
 from tenterhook._engine.lane import Lane
 from tenterhook._engine.monitor import Monitor
 from tenterhook._model import tracing
@@ -52,7 +53,9 @@ class Local:
 
         def run() -> None:
             try:
-                asyncio.run(serve())
+                with closing(asyncio.new_event_loop()) as loop:
+                    run_loop(loop, serve())
+                    loop.run_until_complete(loop.shutdown_asyncgens())
             except BaseException as error:
                 if opened.done():
                     raise
@@ -75,6 +78,9 @@ class Local:
 
     def reach(self, timeout_s: float) -> Future[None]:
         return _done(None)
+
+    def probe(self) -> None:
+        pass
 
     def emit_now(self, event: Outgoing, timeout_s: float) -> Future[None]:
         if self._ledger.admit(len(event.payload)):

@@ -12,8 +12,10 @@ _MAX_ASKED_S = 3600
 
 def delay_asked(error: BaseException | None) -> int:
     """The whole seconds that a hook asked to wait, or 0."""
-    if isinstance(error, RetryAfter) and isinstance(error.seconds, int | float) and error.seconds > 0:
-        return math.ceil(min(error.seconds, _MAX_ASKED_S))
+    # A subclass with an __init__ of its own may not have set it.
+    seconds = getattr(error, "seconds", 0) if isinstance(error, RetryAfter) else 0
+    if isinstance(seconds, int | float) and seconds > 0:
+        return math.ceil(min(seconds, _MAX_ASKED_S))
     return 0
 
 

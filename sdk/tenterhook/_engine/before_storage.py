@@ -1,7 +1,7 @@
 """The hooks that rewrite an async event before it is queued."""
 
 import inspect
-from collections.abc import Mapping, Sequence
+from collections.abc import Awaitable, Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -23,14 +23,20 @@ def invoker_for(hook: Hook) -> Invoker:
     def rewrite(event: Event) -> Any:
         event._payload.check()
         returned = hook.function(event) if hook.covers_tool(event._payload) else None
-        if inspect.iscoroutine(returned):
-            returned.close()
-        if returned is not None and not isinstance(returned, Mapping):
-            kind = type(returned).__name__
-            raise PayloadError(f"before storage, a hook returns None or the whole payload, not {kind}")
-        return freeze(returned)
+        return _awaited(returned) if inspect.isawaitable(returned) else _checked(returned)
 
     return Invoker(replace(hook, function=rewrite), _THREADS)
+
+
+async def _awaited(returned: Awaitable[Any]) -> Any:
+    """A decorator may have made the hook async."""
+    return _checked(await returned)
+
+
+def _checked(returned: Any) -> Any:
+    if returned is not None and not isinstance(returned, Mapping):
+        raise PayloadError(f"before storage, a hook returns None or the whole payload, not {type(returned).__name__}")
+    return freeze(returned)
 
 
 async def rewritten(

@@ -1,8 +1,9 @@
 """The one way to run a hook set: in a front end, in a worker, and inside a client."""
 
+import json
 import math
+import uuid
 from collections.abc import Callable, Iterable
-from contextlib import AsyncExitStack
 from typing import Any
 
 from tenterhook._engine import before_storage
@@ -13,7 +14,6 @@ from tenterhook._engine.monitor import Monitor
 from tenterhook._engine.rewrite import Encode
 from tenterhook._model.denials import for_caller
 from tenterhook._model.events import Header
-from tenterhook._model.failures import describe, log
 from tenterhook._model.functions import is_async
 from tenterhook._model.names import event_ids
 from tenterhook._model.payload import Payload
@@ -21,13 +21,14 @@ from tenterhook._model.points import POINTS
 from tenterhook._registry.counters import CounterStore
 from tenterhook._registry.hook import Hook
 from tenterhook._registry.hook_set import HookSet
-from tenterhook._registry.lifespans import Lifespan
+from tenterhook._registry.lifespans import Close, Lifespan
 from tenterhook.errors import Denied, HookFailed
 
 BUDGET_S = 0.030
 _THREADS_PER_HOOK = 64
 _READY_THREADS = 4
 _TASKS_PER_HOOK = 4096
+_DENIAL_IDS = uuid.UUID("8f0c6a52-3d1e-4b7a-9c44-6e2b15d7a903")
 
 
 class Engine:
@@ -47,7 +48,7 @@ class Engine:
         self.new_id = event_ids().__next__
         self._monitor, self._counter_store, self._on_denial = monitor, counter_store, on_denial
         self._chain = Chain(budget_s, breaker or Breaker(), monitor, self._report_denial)
-        self._lifespans: dict[Lifespan, AsyncExitStack] = {}
+        self._lifespans: dict[Lifespan, Close] = {}
         self._invokers: dict[Hook, Invoker] = {}
         self._at: dict[str, list[Invoker]] = {}
 
@@ -102,7 +103,9 @@ class Engine:
     def _report_denial(self, call: Header, hook: Hook, denial: Denied) -> None:
         told = for_caller(denial, hook.name)
         fields = {"Point": call.point, "Hook": hook.name, "Code": told.code, "Reason": told.reason}
-        header = call._replace(id=self.new_id(), point="on_denial")
+        # One for each hook that denies a call, and the same when that call is tried again.
+        name = json.dumps([call.id, call.point, call.org_id, call.agent_id, call.session_id, hook.name])
+        header = call._replace(id=str(uuid.uuid5(_DENIAL_IDS, name)), point="on_denial")
         self._on_denial(call, header, fields | {"Shadow": hook.shadow, "Revision": self.hook_set.revision or ""})
 
     async def _release(self, hooks: Iterable[Hook], lifespans: list[Lifespan]) -> None:
@@ -110,10 +113,7 @@ class Engine:
             if invoker := self._invokers.pop(hook, None):
                 invoker.close()
         for lifespan in reversed(lifespans):
-            try:
-                await self._lifespans.pop(lifespan).aclose()
-            except Exception as error:
-                log.error("a lifespan failed to close: %s", describe(error))
+            await self._lifespans.pop(lifespan)()
 
 
 def _invoker_for(hook: Hook) -> Invoker:

@@ -27,7 +27,10 @@ def for_caller(denial: Denied, hook: str) -> Denied:
 
 def clip(text: object, limit_bytes: int) -> str:
     """Valid UTF-8 of at most this size, whatever it is given."""
-    data = str(text)[: limit_bytes + 1].encode(errors="replace")
+    try:
+        data = str(text)[: limit_bytes + 1].encode(errors="replace")
+    except BaseException:  # Its `__str__` is user code.
+        data = f"<{type(text).__name__}>".encode()
     if len(data) <= limit_bytes:
         return data.decode()
     return data[: limit_bytes - 3].decode(errors="ignore") + "..."

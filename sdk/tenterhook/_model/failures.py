@@ -1,10 +1,13 @@
 """Telling the operator that a hook failed, without the payload that an exception's text may quote."""
 
 import logging
+import signal
+import threading
 import traceback
 from collections.abc import Mapping
 from time import monotonic
 
+from tenterhook._model.denials import clip
 from tenterhook._model.events import Header
 from tenterhook._model.frozen import ReadOnlyError
 from tenterhook.errors import CallError, PayloadError
@@ -15,6 +18,15 @@ exception_text = logging.getLogger("tenterhook.exception_text")
 
 _HOW_TO_SEE_MORE = "its text is hidden: --log-exception-text, or logger tenterhook.exception_text at DEBUG"
 _QUIET_S = 1.0
+_MAX_TEXT_BYTES = 4096
+
+
+def is_from_outside(error: BaseException) -> bool:
+    """Whether what was caught around a hook is not its own: Ctrl-C, or the closing of the coroutine that caught it."""
+    if isinstance(error, KeyboardInterrupt):
+        is_main = threading.current_thread() is threading.main_thread()
+        return is_main and signal.getsignal(signal.SIGINT) is signal.default_int_handler
+    return isinstance(error, GeneratorExit) and not (error.__traceback__ and error.__traceback__.tb_next)
 
 
 def frames(error: BaseException) -> list[str]:
@@ -30,7 +42,11 @@ def describe(error: BaseException) -> str:
     if exception_text.level == logging.DEBUG:
         return "".join(traceback.format_exception(error)).rstrip()
     # These are ours, and quote no value.
-    text = str(error) if isinstance(error, CallError | PayloadError | ReadOnlyError) else _HOW_TO_SEE_MORE
+    text = (
+        clip(error, _MAX_TEXT_BYTES)
+        if isinstance(error, CallError | PayloadError | ReadOnlyError)
+        else _HOW_TO_SEE_MORE
+    )
     return "\n  at ".join([f"{type(error).__name__} ({text})", *frames(error)[-20:]])
 
 
@@ -63,12 +79,13 @@ class FailureLog:
         if now < self._quiet_until:
             self._unlogged += 1
             return
+        kind = TimeoutError if error is None else type(error)
         log.warning(
             "hook %s failed on %s%s: %s",
             self._hook,
             place,
             f", and on {self._unlogged} more since the last line" if self._unlogged else "",
             "it ran out of time" if error is None else describe(error),
-            extra={"hook": self._hook, "error_type": type(error or TimeoutError()).__name__, **(ids or {})},
+            extra={"hook": self._hook, "error_type": kind.__name__, **(ids or {})},
         )
         self._quiet_until, self._unlogged = now + _QUIET_S, 0

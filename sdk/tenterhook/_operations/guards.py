@@ -8,6 +8,7 @@ from contextvars import Context
 from typing import Any
 
 from tenterhook._model.denials import denial_in
+from tenterhook._model.failures import is_from_outside
 from tenterhook._operations.call import Call
 from tenterhook._operations.hook import OperationHook, is_one_line
 from tenterhook._operations.tasks import spawn
@@ -21,9 +22,9 @@ def ask(guard: OperationHook, call: Call, context: Context) -> Awaitable[None] |
     """Raises the refusal, or returns what to await if the guard has not answered yet."""
     try:
         answer = context.run(guard.function, call)
-    except KeyboardInterrupt:
-        raise
     except BaseException as error:
+        if is_from_outside(error):
+            raise
         refusal = _refusal(guard, call, error)
     else:
         if answer is None:
@@ -47,9 +48,9 @@ async def _wait(guard: OperationHook, call: Call, answer: Awaitable[Any], contex
 async def _error_of(answer: Awaitable[Any]) -> BaseException | None:
     try:
         value = await answer
-    except (KeyboardInterrupt, GeneratorExit):
-        raise
     except BaseException as error:
+        if is_from_outside(error):
+            raise
         return error
     return None if value is None else _returned(value)
 

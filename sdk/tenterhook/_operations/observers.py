@@ -6,6 +6,7 @@ from contextvars import Context
 from time import monotonic
 from typing import Any
 
+from tenterhook._model.failures import is_from_outside
 from tenterhook._operations.call import Call, Result
 from tenterhook._operations.hook import OperationHook
 from tenterhook._operations.tasks import spawn
@@ -51,7 +52,7 @@ class Awaiting:
             raise CallError(TWICE)
         except (StopAsyncIteration, asyncio.CancelledError):
             pass
-        except (KeyboardInterrupt, GeneratorExit):
-            raise
         except BaseException as error:
+            if is_from_outside(error):
+                raise
             hook.report(call, error)

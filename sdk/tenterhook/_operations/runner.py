@@ -7,6 +7,7 @@ from time import monotonic
 from types import AsyncGeneratorType
 from typing import Any, Self
 
+from tenterhook._model.failures import is_from_outside
 from tenterhook._operations.call import Call, Operation, Outcome, Result
 from tenterhook._operations.guards import ask
 from tenterhook._operations.hook import OperationHook
@@ -99,9 +100,9 @@ class _Hooked(Running):
                         context.run(observer.send, None)
                 except StopIteration:  # It has no interest in this call.
                     continue
-                except KeyboardInterrupt:
-                    raise
                 except BaseException as failure:
+                    if is_from_outside(failure):
+                        raise
                     hook.report(call, failure)
                     continue
                 begun.append((hook, observer, context))
@@ -132,10 +133,11 @@ class _Hooked(Running):
                     # `next` swallows the generator's StopIteration, which is cheaper than catching it.
                     if context.run(next, map(observer.send, (result,)), _UNSET) is not _UNSET:
                         raise CallError(TWICE)
-                except KeyboardInterrupt as stop:
-                    interruption = stop
                 except BaseException as failure:
-                    hook.report(self._call, failure)
+                    if is_from_outside(failure):
+                        interruption = failure
+                    else:
+                        hook.report(self._call, failure)
                 continue
             task = observer.finish(result)
             # A coroutine that is being closed may not wait.

@@ -13,7 +13,7 @@ from typing import Any
 import uvloop
 from prometheus_client import CollectorRegistry, ProcessCollector, disable_created_metrics
 
-from tenterhook.host import describe
+from tenterhook.host import run_loop
 from tenterhook_service.config.settings import Settings
 from tenterhook_service.process.logs import start_logging
 from tenterhook_service.process.tracing import start_exporting
@@ -22,7 +22,8 @@ log = logging.getLogger("tenterhook")
 
 # Past the grace, for the last settles, the lifespans and any child processes.
 _CLOSING_S = 10.0
-_LEFTOVERS_S = 0.5
+# The loop waits this long for a thread that computes, after each system call. Python's own 5 ms adds up to a budget.
+_SWITCH_S = 0.0005
 
 
 def run_process(settings: Settings, main: Callable[[asyncio.Event], Awaitable[None]]) -> None:
@@ -30,9 +31,9 @@ def run_process(settings: Settings, main: Callable[[asyncio.Event], Awaitable[No
     start_logging(settings)
     start_exporting()
     keep_freed_memory()
+    sys.setswitchinterval(_SWITCH_S)
     allowed_s = (settings.shutdown_delay_ms + settings.shutdown_grace_ms) / 1000 + _CLOSING_S
     loop, stop = uvloop.new_event_loop(), asyncio.Event()
-    asyncio.set_event_loop(loop)
 
     def on_signal(*_: object) -> None:
         loop.call_soon_threadsafe(stop.set)
@@ -41,15 +42,7 @@ def run_process(settings: Settings, main: Callable[[asyncio.Event], Awaitable[No
     # Not the loop's own handlers, which a hook that blocks the loop would keep from running.
     for each in (signal.SIGTERM, signal.SIGINT):
         signal.signal(each, on_signal)
-    loop.set_exception_handler(_log_stray_error)
-    try:
-        loop.run_until_complete(main(stop))
-    finally:
-        # Unlike asyncio.run, this does not wait for ever for a task that swallows its cancellation.
-        if leftovers := asyncio.all_tasks(loop):
-            for task in leftovers:
-                task.cancel()
-            loop.run_until_complete(asyncio.wait(leftovers, timeout=_LEFTOVERS_S))
+    run_loop(loop, main(stop))
     # Python waits at exit for an executor's threads, and a hook may have left one hanging.
     _exit_after(2.0, 0)
 
@@ -85,12 +78,6 @@ def new_registry() -> CollectorRegistry:
     registry = CollectorRegistry()
     ProcessCollector(registry=registry)
     return registry
-
-
-def _log_stray_error(_: asyncio.AbstractEventLoop, context: dict[str, object]) -> None:
-    """asyncio's own handler would print the text of an exception from a task that a hook started."""
-    if isinstance(error := context.get("exception"), BaseException):
-        log.error("a background task failed: %s", describe(error))
 
 
 def _exit_after(seconds: float, status: int) -> None:
