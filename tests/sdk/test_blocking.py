@@ -8,6 +8,7 @@ import math
 import sys
 import threading
 import time
+import uuid
 
 import pytest
 import wrapt
@@ -37,7 +38,7 @@ class Rig(Monitor):
         if not self.engine:
             self.engine = Engine(self, budget_s=self.budget_s)
             await self.engine.adopt(hook_set_of(self.hooks))
-        header = Header("id", 0, "pre_llm_call", org, "agent", session)
+        header = Header(str(uuid.uuid4()), 0, "pre_llm_call", org, "agent", session)
         payload, now = Payload.of(freeze(fields or {}), read_only=True), time.monotonic()
         verdict = await self.engine.fire(header, payload, write_response, now + within_s)
         if isinstance(verdict.refusal, HookFailed):
@@ -337,7 +338,7 @@ def test_the_breaker_stays_small_under_a_million_sessions():
     breaker = Breaker()
     for number in range(1_000_000):
         key = ("hook", "org", str(number))
-        breaker.failed(key)
+        breaker.failed(key, "call")
         if number % 2:
             breaker.open(key, 30)
     assert len(breaker._streaks) + breaker.count_open() <= 2 * _breaker.MAX_TRACKED

@@ -18,7 +18,7 @@ class Breaker:
 
     def __init__(self, on_open: Callable[[Key], None] | None = None) -> None:
         self._on_open = on_open
-        self._streaks: OrderedDict[Key, int] = OrderedDict()
+        self._streaks: OrderedDict[Key, tuple[str, ...]] = OrderedDict()
         self._open_until: OrderedDict[Key, float] = OrderedDict()
 
     def is_open(self, key: Key) -> bool:
@@ -28,9 +28,12 @@ class Breaker:
     def succeeded(self, key: Key) -> None:
         self._streaks.pop(key, None)
 
-    def failed(self, key: Key) -> None:
-        streak = self._streaks.pop(key, 0) + 1
-        if streak < FAILURES_TO_OPEN:
+    def failed(self, key: Key, call_id: str) -> None:
+        """A call is one strike, however often it is tried."""
+        streak = self._streaks.pop(key, ())
+        if call_id not in streak:
+            streak += (call_id,)
+        if len(streak) < FAILURES_TO_OPEN:
             _remember(self._streaks, key, streak)
         elif not self.is_open(key):
             self.open(key, OPEN_S)
@@ -48,7 +51,7 @@ class Breaker:
         return len(self._open_until)
 
 
-def _remember(table: OrderedDict[Key, Any], key: Key, value: float) -> None:
+def _remember(table: OrderedDict[Key, Any], key: Key, value: object) -> None:
     table[key] = value
     if len(table) > MAX_TRACKED:
         table.popitem(last=False)

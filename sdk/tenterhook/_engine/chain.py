@@ -1,6 +1,7 @@
 """The chain of blocking hooks, and the budget that they share."""
 
 import asyncio
+import math
 from collections.abc import Callable, Sequence
 from time import monotonic
 from typing import NamedTuple
@@ -52,10 +53,10 @@ class Chain:
                     shadows.append((invoker, rewrite.payload))
                     continue
                 if hook.required:
-                    limit_s = min(hook.timeout or required_s, deadline - monotonic())
+                    allowed_s, room_s = hook.timeout or required_s, deadline - monotonic()
                 else:  # It leaves half of the caller's time, so that the call can still be answered.
-                    limit_s = min(hook.timeout or optional_s, (deadline - monotonic()) / 2)
-                rewrite, refusal, spent_s = await self._step(invoker, header, rewrite, encode, limit_s)
+                    allowed_s, room_s = hook.timeout or optional_s, (deadline - monotonic()) / 2
+                rewrite, refusal, spent_s = await self._step(invoker, header, rewrite, encode, allowed_s, room_s)
                 if isinstance(refusal, NeedsApproval) and hook.point.may_ask:
                     asking = asking or (hook, refusal)
                 elif isinstance(refusal, Denied):
@@ -79,16 +80,19 @@ class Chain:
 
     async def _shadow(self, invoker: Invoker, header: Header, payload: Payload, encode: Encode) -> None:
         """Runs after the reply, on the payload as it was at the hook's place in the chain."""
-        limit_s = invoker.hook.timeout or self._budget_s
-        _, refusal, _ = await self._step(invoker, header, Rewrite.of(payload), encode, limit_s)
+        allowed_s = invoker.hook.timeout or self._budget_s
+        _, refusal, _ = await self._step(invoker, header, Rewrite.of(payload), encode, allowed_s, math.inf)
         if isinstance(refusal, Denied):
             self._on_denial(header, invoker.hook, refusal)
 
     async def _step(
-        self, invoker: Invoker, header: Header, rewrite: Rewrite, encode: Encode, limit_s: float
+        self, invoker: Invoker, header: Header, rewrite: Rewrite, encode: Encode, allowed_s: float, room_s: float
     ) -> tuple[Rewrite, Refusal | None, float]:
-        """Only the hook's own time is spent: not its wait for the event loop, which other calls are using."""
-        hook, monitor = invoker.hook, self._monitor
+        """Only the hook's own time is spent: not its wait for the event loop, which other calls are using.
+
+        Nor is decoding, but that too must fit `room_s`, which is what the caller's deadline leaves.
+        """
+        hook, monitor, limit_s = invoker.hook, self._monitor, min(allowed_s, room_s)
         try:
             if not hook.covers_tool(rewrite.payload):
                 return rewrite, None, 0.0
@@ -100,7 +104,7 @@ class Chain:
         if disabled or limit_s <= 0:
             monitor.ran(hook, "skipped", 0.0)
             return rewrite, HookFailed(hook.name, "disabled" if disabled else "timeout"), 0.0
-        run = await invoker.call(hook.point.event(header, rewrite.payload), limit_s)
+        run = await invoker.call(hook.point.event(header, rewrite.payload), limit_s, room_s - limit_s)
         after, refusal = self._judge(hook, header, run, rewrite, encode)
         monitor.judged(hook, header, run.elapsed_s, rewrite, after, refusal)
         return after, refusal, run.elapsed_s
@@ -113,7 +117,7 @@ class Chain:
         # The clock decides, since a hook that blocks the loop ends before any timer can fire.
         if run.timed_out or run.elapsed_s > run.timeout_s:
             if _overran_by_itself(run, hook.timeout or self._budget_s):
-                self._breaker.failed(key)
+                self._breaker.failed(key, header.id)
             monitor.failed(hook, header, None)
             monitor.ran(hook, "timeout", run.elapsed_s)
             return rewrite, HookFailed(hook.name, "timeout")
@@ -122,7 +126,7 @@ class Chain:
                 if hook.check:
                     raise PayloadError("a check may not rewrite, since the checks before it would not see the change")
                 rewrite = rewrite.merged(hook.point, run.value, encode)
-            except Exception as invalid:
+            except BaseException as invalid:  # What it returned may have code of its own.
                 error = invalid
         if error is None:
             self._breaker.succeeded(key)
@@ -133,7 +137,7 @@ class Chain:
             self._breaker.succeeded(key)
             monitor.ran(hook, "shadow_denied" if hook.shadow else "denied", run.elapsed_s)
             return rewrite, denial
-        self._breaker.failed(key)
+        self._breaker.failed(key, header.id)
         monitor.failed(hook, header, error)
         monitor.ran(hook, "error", run.elapsed_s)
         return rewrite, HookFailed(hook.name)

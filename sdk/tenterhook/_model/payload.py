@@ -1,6 +1,7 @@
 """A payload's fields: found whatever their spelling, and decoded only when read."""
 
 from collections.abc import Callable, Collection, Mapping
+from time import monotonic
 from typing import Any, Self
 
 from tenterhook._model.frozen import FrozenDict
@@ -22,7 +23,10 @@ def fold(name: str) -> str:
 class Payload:
     """The blocking hooks of a call share one, read-only. Each async hook gets its own, which it may edit."""
 
-    __slots__ = ("_arguments", "_decode", "_keys", "_open", "_spellings", "_values", "_whole", "read_only")
+    __slots__ = (
+        "_arguments", "_decode", "_decoded_s", "_decoding_since", "_keys", "_open", "_spellings", "_values", "_whole",
+        "read_only",
+    )  # fmt: skip
 
     def __init__(self, open_source: Callable[..., Source], *arguments: Any, read_only: bool) -> None:
         self.read_only = read_only
@@ -32,6 +36,7 @@ class Payload:
         self._spellings: dict[str, list[str]] | None = None
         self._whole: dict[str, Any] | None = None
         self._values: dict[str, Any] = {}
+        self._decoded_s = self._decoding_since = 0.0
 
     @classmethod
     def of(cls, fields: Mapping[str, Any], *, read_only: bool) -> Self:
@@ -42,10 +47,15 @@ class Payload:
         """Raises now if the bytes do not decode."""
         self._opened()
 
+    def decoding_s(self) -> float:
+        """The time that decoding its fields has taken, with any that a thread is decoding now."""
+        since = self._decoding_since
+        return self._decoded_s + (since and monotonic() - since)
+
     def whole(self) -> dict[str, Any]:
         keys = self._opened()
         if self._whole is None:
-            values, decode = self._values, self._decode
+            values, decode = self._values, self._decoded
             fields = {key: values[key] if key in values else decode(key) for key in keys}
             self._whole = FrozenDict(fields) if self.read_only else fields
         return self._whole
@@ -92,5 +102,12 @@ class Payload:
         if self._whole is not None:
             return self._whole.get(key)  # An async hook may have deleted it from its own copy.
         if key not in values:
-            values[key] = self._decode(key)
+            values[key] = self._decoded(key)
         return values[key]
+
+    def _decoded(self, key: str) -> Any:
+        self._decoding_since = began = monotonic()
+        try:
+            return self._decode(key)
+        finally:
+            self._decoded_s, self._decoding_since = self._decoded_s + monotonic() - began, 0.0
