@@ -192,10 +192,11 @@ class Fleet:
         variables = self.environment(**env or {})
         return self.adopt(Service([*TENTERHOOK, *arguments], log_path, cwd=self.directory, env=variables))
 
-    def front_end(self, *arguments, wait=True, env=None):
-        """With a long budget, unless one is given, so that a busy machine fails no call."""
-        defaults = ["--hooks", "hooks.py", "--listen", "127.0.0.1:0", "--http", "127.0.0.1:0", "--budget-ms", "10000"]
-        process = self.start("serve", *defaults, "--max-wait-ms", "60000", *arguments, env=env)
+    def front_end(self, *arguments, wait=True, env=None, defaults=False):
+        """With a long budget, unless one is given or `defaults` is set, so that a busy machine fails no call."""
+        common = ["--hooks", "hooks.py", "--listen", "127.0.0.1:0", "--http", "127.0.0.1:0"]
+        patience = [] if defaults else ["--budget-ms", "10000", "--max-wait-ms", "60000"]
+        process = self.start("serve", *common, *patience, *arguments, env=env)
         return process.ready() if wait else process
 
     def worker(self, *arguments, wait=True, env=None):

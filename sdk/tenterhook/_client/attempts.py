@@ -22,7 +22,7 @@ def pause_after(failures: int) -> float:
 
 
 def with_retries(backend: Backend, attempt: Callable[[float], Future[T]], timeout_s: float) -> Waits[T]:
-    """Tries for as long as nothing can be reached. A slow call gets one more try, as a third would open a breaker.
+    """Tries for as long as nothing can be reached. A slow call gets one more try.
 
     A front end that is silent may be frozen, or may be running a slow hook. So after half of the time the extra try
     goes to another one, and the first is left running.
@@ -39,6 +39,7 @@ def with_retries(backend: Backend, attempt: Callable[[float], Future[T]], timeou
                 start_at, silent_at = math.inf, (now + ends) / 2
             elif now >= silent_at:
                 silent_at = math.inf
+                backend.probe()
                 if running and has_extra_try and backend.has_others:
                     has_extra_try = False
                     running.append(attempt(ends - now))

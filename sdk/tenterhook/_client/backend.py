@@ -44,6 +44,9 @@ class Backend(Protocol):
     def fire(self, event: Outgoing, timeout_s: float) -> Future[Answer]: ...
     def enforcing(self, ids: Ids, timeout_s: float) -> Future[frozenset[str]]: ...
     def reach(self, timeout_s: float) -> Future[None]: ...
+    def probe(self) -> None:
+        """A call is slow: checks the connections. An attempt on one that is dead ends as `Unreachable`."""
+
     def emit_now(self, event: Outgoing, timeout_s: float) -> Future[None]:
         """Done once the event is accepted. The ledger has not seen it."""
 

@@ -17,9 +17,13 @@ _CHANNEL_OPTIONS = (
     ("grpc.max_receive_message_length", MAX_MESSAGE_BYTES),
     ("grpc.initial_reconnect_backoff_ms", 100),
     ("grpc.max_reconnect_backoff_ms", 500),
-    # Notices a connection that died in silence, as behind a NAT.
+    # Keeps an idle connection alive behind a NAT, and notices one that died in silence. By default gRPC pings only
+    # during a call, stops after two pings, and waits for the answer by its ping timeout, not its keepalive timeout.
     ("grpc.keepalive_time_ms", 60_000),
+    ("grpc.keepalive_permit_without_calls", 1),
+    ("grpc.http2.max_pings_without_data", 0),
     ("grpc.keepalive_timeout_ms", 10_000),
+    ("grpc.http2.ping_timeout_ms", 10_000),
     # An agent's https_proxy is for its model's API.
     ("grpc.enable_http_proxy", 0),
     ("grpc.use_local_subchannel_pool", 1),
@@ -62,7 +66,7 @@ class Dialler:
         token = options.token
         if token is not None and not (isinstance(token, str) and re.fullmatch(r"[!-~]+", token.strip())):
             raise ConfigError("the token must be printable ASCII with no spaces, and not empty")
-        self.metadata = (("authorization", f"Bearer {token.strip()}"),) if token else None
+        self.metadata = (("authorization", f"Bearer {token.strip()}"),) if token else ()
         self._uses_tls = bool(options.tls or options.tls_ca or options.tls_cert or options.tls_key)
         if self._uses_tls:
             _check_pem(options)

@@ -9,9 +9,9 @@ import math
 import os
 import socket
 import threading
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from contextlib import suppress
-from functools import cache
+from functools import cache, partial
 from time import monotonic
 from typing import Any
 
@@ -19,36 +19,70 @@ import grpc
 
 from tenterhook._client.backend import Unreachable
 from tenterhook._client.dialling import Dialler, HostPort
+from tenterhook._wire.status import RETRY
 from tenterhook.errors import Unavailable
 
 RESOLVE_EVERY_S = 5.0
 _RESOLVE_IN_TROUBLE_S = 0.5
 _PROBE_EVERY_S = 0.5
+_CONNECT_S = 2.0
 _RETIRED_FOR_S = 60.0
 _RESOLVER = "tenterhook resolver"
 _FORK_WAITS_S = 1.0
 HEALTH_CHECK = "/grpc.health.v1.Health/Check"
-SILENT = (grpc.StatusCode.UNAVAILABLE, grpc.StatusCode.DEADLINE_EXCEEDED, grpc.StatusCode.CANCELLED)
+_NO_ANSWER = (grpc.StatusCode.DEADLINE_EXCEEDED, grpc.StatusCode.CANCELLED)
 
 
 class FrontEnd:
     """One that is suspect gets calls only if all are, and is cleared by any answer, such as to a probe."""
 
-    def __init__(self, address: HostPort, channel: grpc.Channel) -> None:
-        self.address, self.channel = address, channel
+    def __init__(self, address: HostPort, dial: Callable[[], grpc.Channel]) -> None:
+        self.address, self._dial = address, dial
         self.is_suspect = False
-        self.method: Any = cache(channel.unary_unary)
+        self._answers = 0
         self._probe_at = 0.0
+        self._is_closed = False
+        self._channel = dial()
+        self.method: Any = cache(self._channel.unary_unary)
+
+    def heard(self, code: grpc.StatusCode) -> None:
+        """Of how a call ended."""
+        self.is_suspect = RETRY.get(code) == "always"
+        self._answers += code not in _NO_ANSWER
 
     def probe(self) -> None:
-        def heard(call: Any) -> None:
-            self.is_suspect = call.code() in SILENT
-
         if monotonic() >= self._probe_at:
-            self._probe_at = monotonic() + _PROBE_EVERY_S
-            with suppress(RuntimeError, ValueError):  # Exiting, or closed.
-                self._probe = self.method(HEALTH_CHECK).future(b"", _PROBE_EVERY_S)
-                self._probe.add_done_callback(heard)
+            self._probe_at = math.inf
+            with suppress(RuntimeError):  # Exiting.
+                threading.Thread(target=self._probe, name="tenterhook probe", daemon=True).start()
+
+    def close(self) -> None:
+        self._is_closed = True
+        self._channel.close()
+
+    def _probe(self) -> None:
+        """A connection is dead if it stays silent while a new one answers. If neither does, the front end is slow."""
+        answers = self._answers
+        self.heard(_health_of(self._channel, _PROBE_EVERY_S))
+        if self._answers == answers and not self._is_closed:
+            spare = self._dial()
+            code = _health_of(spare, _CONNECT_S)
+            if RETRY.get(code) != "always" and self._answers == answers and not self._is_closed:
+                spare, self._channel, self.method = self._channel, spare, cache(spare.unary_unary)
+                self.heard(code)
+            spare.close()  # Calls on it end as CANCELLED, and so are tried again.
+        self._probe_at = monotonic() + _PROBE_EVERY_S
+
+
+def _health_of(channel: grpc.Channel, timeout_s: float) -> grpc.StatusCode:
+    try:
+        check: grpc.UnaryUnaryMultiCallable[bytes, bytes] = channel.unary_unary(HEALTH_CHECK)
+        check(b"", timeout_s)
+    except grpc.RpcError as error:
+        return error.code()
+    except ValueError:  # Closed.
+        return grpc.StatusCode.CANCELLED
+    return grpc.StatusCode.OK
 
 
 class FrontEnds:
@@ -86,11 +120,17 @@ class FrontEnds:
             choices = [each for each in trusted if each is not avoid] or [each for each in known if each is not avoid]
             return choices[next(self._turns) % len(choices)] if choices else known[0]
 
+    def probe(self) -> None:
+        """All of them, since whatever cut one connection has often cut the others."""
+        with self._lock:
+            for each in self._open.values():
+                each.probe()
+
     def close(self) -> None:
         with self._lock:
             self._is_closed = True
         for each in [*self._open.values(), *(each for _, each in self._retired)]:
-            each.channel.close()
+            each.close()
 
     def _resolve_those_due(self, every_s: float) -> None:
         for name, resolved_at in self._resolved_at.items():
@@ -118,10 +158,10 @@ class FrontEnds:
         # A front end that has left the name may still be answering calls.
         self._retired += [(now, self._open.pop(key)) for key in self._open.keys() - wanted]
         while self._retired and now - self._retired[0][0] > _RETIRED_FOR_S:
-            self._retired.pop(0)[1].channel.close()
+            self._retired.pop(0)[1].close()
         for key in wanted:
             if key not in self._open:
-                self._open[key] = FrontEnd(key[1], self._dialler.dial(*key))
+                self._open[key] = FrontEnd(key[1], partial(self._dialler.dial, *key))
 
 
 def _let_resolvers_finish() -> None:

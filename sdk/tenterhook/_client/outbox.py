@@ -1,4 +1,4 @@
-"""Emitted events on their way to a front end: batched, and sent again until they arrive."""
+"""Emitted events on their way to a front end: batched, and sent again until they arrive or are rejected."""
 
 import threading
 from collections import deque
@@ -6,24 +6,36 @@ from collections.abc import Callable, Sequence
 from contextlib import suppress
 from time import monotonic
 
+from grpc import StatusCode
+
 from tenterhook._client.attempts import pause_after
 from tenterhook._client.backend import Outgoing
 from tenterhook._client.ledger import Ledger
+from tenterhook._model.denials import clip
 from tenterhook._model.failures import log
-from tenterhook.errors import Unavailable
+from tenterhook._wire.status import RETRY
 
 _BATCH_BYTES = 1024 * 1024
 # Sending at once would take the interpreter from the caller after every event.
 _LINGER_S = 0.005
 _WARN_AFTER_S = 2.0
 _QUIET_S = 30.0
+_TIMEOUT_S = 2.0
+_BYTES_PER_S = 1024 * 1024
+_BRIEF_RETRIES = 10
+
+
+class NotSent(Exception):
+    def __init__(self, code: StatusCode, why: str) -> None:
+        super().__init__(why)
+        self.code = code
 
 
 class Outbox:
     """Its threads make blocking calls and start no others, so that a flush works while the process exits."""
 
     def __init__(
-        self, send: Callable[[Sequence[Outgoing]], None], ledger: Ledger, batch_events: int, senders: int
+        self, send: Callable[[Sequence[Outgoing], float], list[str]], ledger: Ledger, batch_events: int, senders: int
     ) -> None:
         self._send, self._ledger, self._batch_events = send, ledger, batch_events
         self._events: deque[Outgoing] = deque()
@@ -71,16 +83,37 @@ class Outbox:
         return batch, size
 
     def _deliver(self, batch: list[Outgoing], size: int) -> None:
-        began, failures = monotonic(), 0
-        while batch and not self._stopped.is_set():
+        parts, timeout_s = [batch] if batch else [], _TIMEOUT_S + size / _BYTES_PER_S
+        began, failures, brief_retries = monotonic(), 0, _BRIEF_RETRIES
+        while parts and not self._stopped.is_set():
+            part = parts.pop()
             try:
-                self._send(batch)
-            except Unavailable as error:
+                rejections = self._send(part, timeout_s)
+            except NotSent as error:
+                retry, rejections = RETRY[error.code], []
+                if error.code is StatusCode.DEADLINE_EXCEEDED:  # Hooks may need longer for it before storage.
+                    parts += _halves(part)
+                    timeout_s *= 2 if monotonic() - began >= timeout_s else 1
+                elif retry == "always" or (retry == "briefly" and (brief_retries := brief_retries - 1) >= 0):
+                    parts.append(part)
+                elif len(part) > 1:  # One event may be the cause, or a proxy's lower limit on size.
+                    parts += _halves(part)
+                    continue
+                else:
+                    self._ledger.drop("rejected", clip(error, 300))
+                    continue
                 if monotonic() >= max(began + _WARN_AFTER_S, self._quiet_until) and not self._stopped.is_set():
                     self._quiet_until = monotonic() + _QUIET_S
                     log.warning("%d emitted event(s) are waiting for a front end: %s", self._ledger.events, error)
                 failures += 1
                 self._stopped.wait(pause_after(failures))
-            else:
-                self._ledger.release(len(batch), size)
-                return
+            if rejections:
+                self._ledger.drop("rejected", clip(rejections[0], 300), len(rejections))
+        if not parts:
+            self._ledger.release(len(batch), size)
+
+
+def _halves(part: list[Outgoing]) -> list[list[Outgoing]]:
+    """The first comes last, to be popped first."""
+    middle = len(part) // 2
+    return [part[middle:], part[:middle]] if middle else [part]

@@ -12,25 +12,22 @@ from grpc import StatusCode
 
 from tenterhook._client.backend import Answer, Ids, Outgoing, Unreachable
 from tenterhook._client.dialling import Dialler, addresses_in, check_not_forked
-from tenterhook._client.front_ends import HEALTH_CHECK, SILENT, FrontEnd, FrontEnds
+from tenterhook._client.front_ends import HEALTH_CHECK, FrontEnd, FrontEnds
 from tenterhook._client.ledger import Ledger
 from tenterhook._client.options import Options
-from tenterhook._client.outbox import Outbox
+from tenterhook._client.outbox import NotSent, Outbox
 from tenterhook._client.versions import WIRE_VERSIONS
 from tenterhook._model.denials import clip
 from tenterhook._wire import v1
 from tenterhook._wire.generated.hook_service_pb2 import ListEnforcingPointsRequest, ListEnforcingPointsResponse
-from tenterhook._wire.status import DETAILS_KEY, refusal_in
+from tenterhook._wire.status import DETAILS_KEY, RETRY, refusal_in
 from tenterhook.errors import HookFailed, PayloadError, TenterhookError, Unavailable
 
 T = TypeVar("T")
 
 _ENDED = "the client is closed, or the process is exiting"
-_EMIT_TIMEOUT_S = 2.0
-_EMIT_BYTES_PER_S = 1024 * 1024
 # A DEADLINE_EXCEEDED this close to our own deadline is our own, not a front end's report of a slow hook.
 _OWN_DEADLINE_S = 0.01
-_ABOUT_THE_EVENT = (StatusCode.INVALID_ARGUMENT, StatusCode.PERMISSION_DENIED, StatusCode.RESOURCE_EXHAUSTED)
 
 
 class Remote:
@@ -63,6 +60,9 @@ class Remote:
     def reach(self, timeout_s: float) -> Future[None]:
         return self._call("", HEALTH_CHECK, b"", lambda _: None, timeout_s)
 
+    def probe(self) -> None:
+        self._front_ends.probe()
+
     def emit_now(self, event: Outgoing, timeout_s: float) -> Future[None]:
         def read(data: bytes) -> None:
             for rejection in self._version.read_rejections(data):
@@ -87,8 +87,11 @@ class Remote:
         ends = monotonic() + timeout_s
         try:
             front_end = self._front_ends.pick(avoid=self._attempted.get(key))
-            call = front_end.method(method).future(request, timeout_s, self._dialler.metadata)
-        except (Unavailable, ValueError, RuntimeError) as error:
+            call = front_end.method(method).future(request, timeout_s, self._metadata(key))
+        except ValueError:  # Its connection has just been closed, or replaced.
+            outcome.set_exception(Unreachable(_ENDED))
+            return outcome
+        except (Unavailable, RuntimeError) as error:
             outcome.set_exception(error if isinstance(error, Unavailable) else Unavailable(_ENDED))
             return outcome
         self._attempted[key] = front_end
@@ -96,7 +99,7 @@ class Remote:
         def ended(call: Any) -> None:
             self._attempted.pop(key, None)
             failure = None if call.code() is StatusCode.OK else _failure(call, front_end, ends)
-            front_end.is_suspect = isinstance(failure, Unreachable)
+            front_end.heard(call.code() if isinstance(failure, Unreachable) else StatusCode.OK)
             with suppress(InvalidStateError):  # Nobody is waiting any more.
                 if failure:
                     return outcome.set_exception(failure)
@@ -111,28 +114,28 @@ class Remote:
         call.add_done_callback(ended)
         return outcome
 
-    def _send(self, events: Sequence[Outgoing]) -> None:
-        """Raises `Unavailable` if they should be sent again. A bad token may be mended, so that is retried too."""
+    def _send(self, events: Sequence[Outgoing], timeout_s: float) -> list[str]:
+        """Returns why any were rejected, or raises `NotSent`."""
         request = self._version.write_batch(events)
-        front_end = self._front_ends.pick()
-        timeout_s = _EMIT_TIMEOUT_S + len(request) / _EMIT_BYTES_PER_S
         try:
-            reply = front_end.method(self._version.emit_method)(request, timeout_s, self._dialler.metadata)
-            rejections = self._version.read_rejections(reply)
+            front_end = self._front_ends.pick()
+            reply = front_end.method(self._version.emit_method)(request, timeout_s, self._metadata(events[0].id))
+            front_end.heard(StatusCode.OK)
+            return self._version.read_rejections(reply)
         except grpc.RpcError as error:
-            if error.code() not in _ABOUT_THE_EVENT:
-                front_end.is_suspect = True
-                raise Unavailable(_described(error, front_end)) from None
-            if len(events) > 1:  # Such as a proxy's lower limit on size.
-                self._send(events[: len(events) // 2])
-                return self._send(events[len(events) // 2 :])
-            rejections = [_described(error, front_end)]
-        except (DecodeError, ValueError):
-            raise Unavailable(f"the answer of {front_end.address} does not parse, or the client is closed") from None
-        front_end.is_suspect = False
-        if rejections:
-            self._ledger.drop("rejected", clip(rejections[0], 300), len(rejections))
-        return None
+            front_end.heard(code := error.code())
+            front_end.is_suspect = RETRY[code] != "never"
+            if code is StatusCode.DEADLINE_EXCEEDED:
+                self.probe()
+            raise NotSent(code, _described(error, front_end)) from None
+        except DecodeError:
+            raise NotSent(StatusCode.INTERNAL, f"the answer of {front_end.address} does not parse") from None
+        except (Unavailable, ValueError) as error:  # The latter: its connection has just been closed.
+            raise NotSent(StatusCode.UNAVAILABLE, str(error)) from None
+
+    def _metadata(self, event_id: str) -> tuple[tuple[str, str], ...]:
+        header = self._version.id_header
+        return (*self._dialler.metadata, (header, event_id)) if header else self._dialler.metadata
 
 
 def _failure(call: Any, front_end: FrontEnd, ends: float) -> TenterhookError:
@@ -146,7 +149,7 @@ def _failure(call: Any, front_end: FrontEnd, ends: float) -> TenterhookError:
         return failed
     if code is StatusCode.DEADLINE_EXCEEDED and monotonic() < ends - _OWN_DEADLINE_S:
         return HookFailed("", "timeout")
-    return (Unreachable if code in SILENT else Unavailable)(_described(call, front_end))
+    return (Unreachable if RETRY[code] == "always" else Unavailable)(_described(call, front_end))
 
 
 def _described(call: Any, front_end: FrontEnd) -> str:

@@ -21,6 +21,8 @@ class WireVersion(NamedTuple):
     read_rejections: Callable[[bytes], list[str]]
     batch_events: int
     batches_in_flight: int
+    id_header: str = ""
+    """For a version whose messages have no event id."""
 
 
 def _fields(event: Outgoing) -> dict[str, Any]:
@@ -71,5 +73,6 @@ WIRE_VERSIONS = {
         read_rejections=lambda data: [],
         batch_events=1,
         batches_in_flight=8,
+        id_header=v0alpha1.EVENT_ID_KEY,
     ),
 }

@@ -1,6 +1,6 @@
-"""Refusals as gRPC statuses."""
+"""Refusals as gRPC statuses, and which statuses are worth a retry."""
 
-from typing import NamedTuple
+from typing import Literal, NamedTuple
 
 from google.protobuf.any_pb2 import Any as AnyMessage
 from google.protobuf.message import DecodeError
@@ -16,6 +16,29 @@ DETAILS_KEY = "grpc-status-details-bin"
 # Trailers past about 8 KB turn into RESOURCE_EXHAUSTED at random. The message is percent-encoded, at up
 # to three times its size, and repeated in the details, so it gets less of the reason than ErrorInfo does.
 _REASON_BYTES_IN_MESSAGE = 512
+
+RETRY: dict[StatusCode, Literal["always", "briefly", "never"]] = {
+    # Nothing answered, or it asked us to come back.
+    StatusCode.UNAVAILABLE: "always",
+    StatusCode.DEADLINE_EXCEEDED: "always",
+    StatusCode.CANCELLED: "always",
+    # Perhaps only this front end or proxy, or only for a moment. A fire is not retried; an emitted event is.
+    StatusCode.UNAUTHENTICATED: "briefly",
+    StatusCode.UNIMPLEMENTED: "briefly",
+    StatusCode.INTERNAL: "briefly",
+    StatusCode.UNKNOWN: "briefly",
+    StatusCode.ABORTED: "briefly",
+    StatusCode.DATA_LOSS: "briefly",
+    # About the event.
+    StatusCode.INVALID_ARGUMENT: "never",
+    StatusCode.FAILED_PRECONDITION: "never",
+    StatusCode.PERMISSION_DENIED: "never",
+    StatusCode.RESOURCE_EXHAUSTED: "never",
+    StatusCode.OUT_OF_RANGE: "never",
+    StatusCode.NOT_FOUND: "never",
+    StatusCode.ALREADY_EXISTS: "never",
+}
+"""For both wires."""
 
 
 class Status(NamedTuple):

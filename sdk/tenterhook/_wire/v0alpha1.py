@@ -10,6 +10,8 @@ from tenterhook._wire.generated.raw_pb2 import RawCommon, RawRequest, RawRespons
 from tenterhook.errors import PayloadError
 
 SERVICE = "upsquad.runtime.hook.v0alpha1.HookService"
+EVENT_ID_KEY = "tenterhook-event-id"
+"""An optional header, since the messages have no field by which to know a retry."""
 
 
 class Request(NamedTuple):

@@ -19,6 +19,9 @@ _OPTIONS = (
     # Past this many waiting calls gRPC answers CANCELLED. Its own 1,000 comes before `Overload` can shed.
     ("grpc.server.max_pending_requests", 10_000),
     ("grpc.server.max_pending_requests_hard_limit", 12_000),
+    # By default gRPC hangs up on a client that keeps an idle connection alive.
+    ("grpc.keepalive_permit_without_calls", 1),
+    ("grpc.http2.min_ping_interval_without_data_ms", 5_000),
 )
 
 

@@ -14,18 +14,18 @@ _IS_BLOCKING = {name: point.blocking for name, point in POINTS.items() if "v0alp
 
 def methods(front_end: FrontEnd) -> Methods:
     async def fire_hook(data: bytes, caller: Caller, rpc: Rpc) -> bytes | Status:
-        event = _incoming(data, rpc, blocking=True)
+        event = _incoming(data, caller, rpc, blocking=True)
         rewrite, refusal, hook = await front_end.fire(caller, event, v0alpha1.write_response, rpc.deadline)
         return rewrite.encoded if refusal is None else status_of(refusal, hook)
 
     async def fire_hook_async(data: bytes, caller: Caller, rpc: Rpc) -> bytes:
-        await front_end.emit(caller, _incoming(data, rpc, blocking=False))
+        await front_end.emit(caller, _incoming(data, caller, rpc, blocking=False))
         return b""
 
     return {"FireHook": (fire_hook, True), "FireHookAsync": (fire_hook_async, False)}
 
 
-def _incoming(data: bytes, rpc: Rpc, *, blocking: bool) -> Incoming:
+def _incoming(data: bytes, caller: Caller, rpc: Rpc, *, blocking: bool) -> Incoming:
     try:
         request = v0alpha1.read_request(data)
         _check_point(request.point, blocking)
@@ -37,7 +37,7 @@ def _incoming(data: bytes, rpc: Rpc, *, blocking: bool) -> Incoming:
             structs.parse(request.payload)
     except PayloadError as error:
         raise Invalid(str(error)) from None
-    return Incoming("", *request[:4], STRUCT, request.payload)
+    return Incoming(caller.headers.get(v0alpha1.EVENT_ID_KEY, ""), *request[:4], STRUCT, request.payload)
 
 
 def _check_point(point: str, blocking: bool) -> None:
