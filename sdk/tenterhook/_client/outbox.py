@@ -88,9 +88,9 @@ class Outbox:
         while parts and not self._stopped.is_set():
             part = parts.pop()
             try:
-                rejections = self._send(part, timeout_s)
+                self._finish(part, self._send(part, timeout_s))
             except NotSent as error:
-                retry, rejections = RETRY[error.code], []
+                retry = RETRY[error.code]
                 if error.code is StatusCode.DEADLINE_EXCEEDED:  # Hooks may need longer for it before storage.
                     parts += _halves(part)
                     timeout_s *= 2 if monotonic() - began >= timeout_s else 1
@@ -100,17 +100,18 @@ class Outbox:
                     parts += _halves(part)
                     continue
                 else:
-                    self._ledger.drop("rejected", clip(error, 300))
+                    self._finish(part, [str(error)])
                     continue
                 if monotonic() >= max(began + _WARN_AFTER_S, self._quiet_until) and not self._stopped.is_set():
                     self._quiet_until = monotonic() + _QUIET_S
                     log.warning("%d emitted event(s) are waiting for a front end: %s", self._ledger.events, error)
                 failures += 1
                 self._stopped.wait(pause_after(failures))
-            if rejections:
-                self._ledger.drop("rejected", clip(rejections[0], 300), len(rejections))
-        if not parts:
-            self._ledger.release(len(batch), size)
+
+    def _finish(self, part: list[Outgoing], rejections: list[str]) -> None:
+        if rejections:
+            self._ledger.drop("rejected", clip(rejections[0], 300), len(rejections))
+        self._ledger.release(len(part), sum([len(event.payload) for event in part]))
 
 
 def _halves(part: list[Outgoing]) -> list[list[Outgoing]]:

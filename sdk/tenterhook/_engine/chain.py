@@ -11,7 +11,7 @@ from tenterhook._engine.invoke import Invoker, Run
 from tenterhook._engine.monitor import Monitor, Refusal
 from tenterhook._engine.rewrite import Encode, Rewrite
 from tenterhook._model.aliases import Unreadable
-from tenterhook._model.denials import denial_in
+from tenterhook._model.denials import denial_in, for_caller
 from tenterhook._model.events import Header
 from tenterhook._model.payload import Payload
 from tenterhook._registry.hook import Hook
@@ -74,7 +74,7 @@ class Chain:
 
     def _denied(self, header: Header, rewrite: Rewrite, hook: Hook, denial: Denied) -> Verdict:
         if isinstance(denial, NeedsApproval) and not hook.point.may_ask:
-            denial = Denied(getattr(denial, "code", "denied"), getattr(denial, "reason", ""))
+            denial = Denied(denial.code, denial.reason)
         self._on_denial(header, hook, denial)
         return Verdict(rewrite, denial, hook.name)
 
@@ -133,10 +133,10 @@ class Chain:
             monitor.ran(hook, "ok", run.elapsed_s)
             return rewrite, None
         # An optional hook never fails a call, not even one that it cannot read.
-        if (denial := denial_in(error)) and (hook.required or not isinstance(denial, Unreadable)):
+        if (denial := denial_in(error)) is not None and (hook.required or not isinstance(denial, Unreadable)):
             self._breaker.succeeded(key)
             monitor.ran(hook, "shadow_denied" if hook.shadow else "denied", run.elapsed_s)
-            return rewrite, denial
+            return rewrite, for_caller(denial, hook.name)  # From here on, none of a subclass's code can run.
         self._breaker.failed(key, header.id)
         monitor.failed(hook, header, error)
         monitor.ran(hook, "error", run.elapsed_s)

@@ -12,7 +12,6 @@ from tenterhook._engine.chain import Chain, Verdict
 from tenterhook._engine.invoke import Invoker
 from tenterhook._engine.monitor import Monitor
 from tenterhook._engine.rewrite import Encode
-from tenterhook._model.denials import for_caller
 from tenterhook._model.events import Header
 from tenterhook._model.functions import is_async
 from tenterhook._model.names import event_ids
@@ -101,8 +100,7 @@ class Engine:
             return encode(payload.whole() | {"Reason": ""})  # A denial has no caller to refuse.
 
     def _report_denial(self, call: Header, hook: Hook, denial: Denied) -> None:
-        told = for_caller(denial, hook.name)
-        fields = {"Point": call.point, "Hook": hook.name, "Code": told.code, "Reason": told.reason}
+        fields = {"Point": call.point, "Hook": hook.name, "Code": denial.code, "Reason": denial.reason}
         # One for each hook that denies a call, and the same when that call is tried again.
         name = json.dumps([call.id, call.point, call.org_id, call.agent_id, call.session_id, hook.name])
         header = call._replace(id=str(uuid.uuid5(_DENIAL_IDS, name)), point="on_denial")

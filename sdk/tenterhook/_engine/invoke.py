@@ -50,7 +50,7 @@ class Run:
     def charged_s(self) -> float:
         """So far. How much is left to decode depends on the wire, and a verdict must not."""
         free_s = self.spare_s and min(self.spare_s, self.event._payload.decoding_s() - self.decoded_before_s)
-        return monotonic() - self.started - free_s
+        return max(1e-9, monotonic() - self.started - free_s)  # Shadow hooks may decode beside it.
 
 
 class Invoker:

@@ -9,7 +9,7 @@ _REASON_BYTES = 1024
 def denial_in(error: BaseException) -> Denied | None:
     """A denial raised inside a TaskGroup arrives wrapped, and is no less a denial. An outright one wins."""
     if isinstance(error, BaseExceptionGroup):
-        denials = filter(None, map(denial_in, error.exceptions))
+        denials = [each for each in map(denial_in, error.exceptions) if each is not None]
         return min(denials, key=lambda denial: isinstance(denial, NeedsApproval), default=None)
     return error if isinstance(error, Denied) else None
 
