@@ -77,9 +77,9 @@ def test_a_fleet_follows_a_swapped_symlink_and_loses_nothing(fleet):
     fleet.hooks("""
         @hooks.post_llm_call(backoff=0)
         async def patient(event):
-            note(at=time.time())
+            note(id=event.id, attempt=event.attempt, time=event.time.timestamp())
             if event.attempt == 1:
-                raise RetryAfter(1)
+                raise RetryAfter(200)
     """)
     versions = count()
 
@@ -136,19 +136,31 @@ def test_a_fleet_follows_a_swapped_symlink_and_loses_nothing(fleet):
         finally:
             stop.set()
             thread.join()
+    # The retry has waited through every reload, and is due when the hook asked.
+    backlog = fleet.key("backlog:patient")
+    ((batch, due_ms),) = until(lambda: fleet.redis.client.zrange(backlog, 0, -1, withscores=True))
+    (asked,) = fleet.notes()
+    assert asked["time"] + 199.99 <= due_ms / 1000 <= time.time() + 200 * 1.25
+    fleet.redis.client.zadd(backlog, {batch: 0}, xx=True)
     fleet.drained()
     assert not failures
     assert sorted(each["payload"]["Result"][0] for each in lines(fleet.directory / "audit.jsonl")) == sent
     assert len(lines(fleet.directory / "errors.jsonl")) == 1
-    asked, retried = fleet.notes()
-    assert retried["at"] - asked["at"] >= 0.99
+    assert fleet.notes() == [asked | {"attempt": 1}, asked | {"attempt": 2}]
     until(lambda: reported_revisions() == [revision()] * 3)
     assert front_end.metric("tenterhook_workers") == 2
 
 
 def test_front_ends_share_a_quota_and_count_on_while_redis_is_down(fleet):
     redis = fleet.own_redis()
-    fleet.hooks("")
+    fleet.hooks("""
+        seen = hooks.counter("seen", window=31622400)
+
+        @hooks.pre_tool_call
+        async def probe(event):
+            seen.add(event, "", int(event.arguments["add"]))
+            return {"Arguments": {"seen": seen.total("")}}
+    """)
     quota = '[[policy]]\nuse = "quota"\ncalls = 3\ntokens = 100\nwindow = 31622400\n'
     (fleet.directory / "tenterhook.toml").write_text(quota)
     fleet.worker(wait=False)
@@ -161,14 +173,21 @@ def test_front_ends_share_a_quota_and_count_on_while_redis_is_down(fleet):
         def denials(client, org, calls):
             return [is_denied(client.session(org_id=org, agent_id="a")) for _ in range(calls)]
 
+        def probe(client, add):
+            session = client.session(org_id="probe", agent_id="a")
+            return session.fire("pre_tool_call", {"ToolName": "t", "Arguments": {"add": add}})["Arguments"]["seen"]
+
         first.session(org_id="wordy", agent_id="a").emit("post_llm_call", {"InputTokens": 90, "OutputTokens": 10})
         until(lambda: totals() == [100])
         redis.kill()
         assert denials(first, "busy", 4) == [False, False, False, True]
         redis.start()
         until(lambda: totals() == [3, 100])
-        time.sleep(0.5)  # Asking would itself use the quota up.
+        # Asking would itself use the quota up. Changes are read in order, so a later one stands in for it.
+        probe(first, add=1)
+        until(lambda: probe(second, add=0) == 1)
         assert denials(second, "busy", 1) == denials(second, "wordy", 1) == [True]
+        assert denials(second, "idle", 1) == [False]
 
 
 async def test_shared_counts_are_added_once_read_in_pages_and_bounded(fleet, monkeypatch):

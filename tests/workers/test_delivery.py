@@ -7,6 +7,7 @@ from collections import Counter
 
 import arq.worker
 import pytest
+import wrapt
 
 from tenterhook import Hooks
 from tenterhook._engine.backoff import delay_after
@@ -68,19 +69,49 @@ async def test_a_hook_that_raises_is_retried_alone_and_then_kept(queue, caplog):
     assert "secret" not in repr(letter) + caplog.text
 
 
-async def test_a_retry_waits_for_its_backoff_and_keeps_its_time(queue):
-    runs = []
+async def test_a_retry_waits_for_its_backoff_and_keeps_its_time(queue, fleet):
+    runs, client, backlog = [], fleet.redis.client, fleet.key("backlog:once")
 
-    @queue.hooks.post_tool_call(backoff=0.3)
+    @queue.hooks.post_tool_call(backoff=200)
     async def once(event):
-        runs.append((time.monotonic(), event.time))
+        runs.append((event.id, event.attempt, event.time))
         assert event.attempt == 2
 
-    await queue.put()
+    (sent,) = await queue.put()
+    queue.work(lease_ms=800)
+    ((batch, due_ms),) = await eventually(lambda: client.zrange(backlog, 0, -1, withscores=True))
+    accepted = runs[0][2]
+    assert accepted.timestamp() + 200 * 0.8 <= due_ms / 1000 <= time.time() + 200 * 1.25
+    # Each sweep has the worker look at its backlog.
+    for _ in range(3):
+        swept_at = fleet.count("swept_at")
+        await eventually(lambda swept_at=swept_at: fleet.count("swept_at") > swept_at)
+    assert runs == [(sent, 1, accepted)]
+
+    client.zadd(backlog, {batch: 0}, xx=True)
+    await queue.is_clean()
+    assert (runs, await queue.letters()) == ([(sent, 1, accepted), (sent, 2, accepted)], [])
+
+
+async def test_a_hook_under_a_wrapper_that_awaits_first_is_run_and_retried(queue):
+    runs = []
+
+    @wrapt.decorator
+    async def traced(wrapped, _instance, args, kwargs):
+        await asyncio.sleep(0)
+        return await wrapped(*args, **kwargs)
+
+    @queue.hooks.post_tool_call(attempts=2, backoff=0)
+    @traced
+    async def audit(event):
+        runs.append((event.id, event.attempt))
+        raise ConnectionError
+
+    (sent,) = await queue.put()
     queue.work()
     await queue.is_clean()
-    assert runs[1][0] - runs[0][0] >= 0.29
-    assert runs[0][1] == runs[1][1]
+    assert runs == [(sent, 1), (sent, 2)]
+    assert [(each["error_type"], each["attempts"]) for each in await queue.letters()] == [("ConnectionError", 2)]
 
 
 @pytest.mark.parametrize(("attempt", "least_s"), [(1, 1), (2, 2), (5, 16), (10, 300), (5000, 300)])
@@ -241,19 +272,23 @@ async def test_a_busy_hook_spends_no_attempt_waiting_and_keeps_to_its_concurrenc
     assert (max(most), attempts, await queue.letters()) == (3, {1: 400}, [])
 
 
-async def test_one_batch_of_slow_pairs_is_shared_among_workers(queue):
-    by_worker = Counter()
-    await queue.put(24, ["slow"])
+async def test_one_batch_of_slow_pairs_is_shared_among_workers(queue, fleet):
+    started, release = [], asyncio.Event()
+    sent = await queue.put(24, ["slow"])
+    assert fleet.redis.client.zcard(fleet.key("batches")) == 1
     for worker in range(3):
 
         async def slow(event, worker=worker):
-            await asyncio.sleep(0.2)
-            by_worker[worker] += 1
+            started.append((worker, event.id, event.attempt))
+            await release.wait()
 
-        (hooks := Hooks()).post_tool_call(slow, concurrency=1)
+        (hooks := Hooks()).post_tool_call(slow, concurrency=1, timeout=3600)
         queue.work(hooks)
+    await eventually(lambda: len(started) >= 3)
+    assert sorted(worker for worker, _, _ in started) == [0, 1, 2]
+    release.set()
     await queue.is_clean()
-    assert (len(by_worker), by_worker.total()) == (3, 24)
+    assert sorted(each[1:] for each in started) == [(event, 1) for event in sorted(sent)]
 
 
 async def test_a_job_is_locked_by_one_worker_and_only_while_it_is_queued(queue, fleet):
@@ -391,10 +426,15 @@ async def test_a_hook_that_did_not_do_its_work_is_never_taken_for_a_success(queu
         return save(event)
 
     queue.hooks.post_tool_call(lambda event: (each for each in ()), name="generator", attempts=1)
-    await queue.put()
+    (sent,) = await queue.put()
     queue.work()
     await queue.is_clean()
-    assert {each["hook"] for each in await queue.letters()} == set(queue.hooks._hooks)
+    assert sorted((each["hook"], each["error_type"], each["event_id"]) for each in await queue.letters()) == [
+        ("falsy", "EmptyErrors", sent),
+        ("forgets_later", "PayloadError", sent),
+        ("forgets_to_await", "PayloadError", sent),
+        ("generator", "PayloadError", sent),
+    ]
 
 
 async def test_a_hook_that_no_worker_has_cannot_fill_the_queue(queue):
