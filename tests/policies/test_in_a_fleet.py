@@ -195,19 +195,19 @@ async def test_shared_counts_are_added_once_read_in_pages_and_bounded(fleet, mon
     monkeypatch.setattr(counters, "MAX_REMEMBERED", 1300)
     connection, ends = Connection(fleet.url, Keys(fleet.namespace)), int(time.time()) + 1000
     one, other, late = (SharedCounterStore(connection) for _ in range(3))
-    slots = [(ends + number, b"key %d" % number) for number in range(1200)]
+    slots = [(ends, b"key %d" % number) for number in range(1200)]
     for tallies in (one, other):
         for slot in slots[100:]:
             tallies.add(slot, 5, slot[1])
         await tallies.flush()
-    for slot in slots[:100] * 3:
-        one.add(slot, 5, uuid.uuid4().bytes)
+    for slot in slots[:100] * 5:
+        one.add(slot, 1, uuid.uuid4().bytes)
     await one.flush()
     late.serve([Hooks().counter("any", window=1)])
     await late.catch_up()
-    assert [late.total(slot) for slot in slots] == [0] * 100 + [5] * 1100
+    assert [late.total(slot) for slot in slots] == [5] * 100 + [0] * 100 + [5] * 1000
     keys = fleet.redis.client.keys(fleet.key("counters:*"))
-    assert [fleet.redis.client.ttl(key) > 0 for key in keys] == [True] * 4
+    assert [fleet.redis.client.ttl(key) > 0 for key in keys] == [True] * 6
     assert fleet.redis.client.zcard(fleet.key("counters:marks")) == 1300
     await connection.close()
 

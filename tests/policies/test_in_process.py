@@ -146,7 +146,7 @@ def test_counters_are_bounded(monkeypatch):
     slots = [(soon + 1, b"long"), *((soon, bytes([number])) for number in range(4))]
     for slot in slots:
         tallies.add(slot, 1, slot[1])
-    assert [tallies.total(slot) for slot in slots] == [1, 0, 0, 1, 1]
+    assert [tallies.total(slot) for slot in slots] == [1, 0, 1, 1, 1]
 
 
 def test_an_event_whose_rewrite_fails_is_not_stored():

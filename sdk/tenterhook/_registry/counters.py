@@ -2,13 +2,14 @@
 
 import hashlib
 import threading
-from collections import OrderedDict
+from collections import OrderedDict, defaultdict, deque
 from collections.abc import Sequence
 from time import time
 
 from tenterhook._model.events import Event
 
 MAX_TOTALS = 200_000
+"""Of one counter in one window. Past it, the counter forgets its own oldest key."""
 MAX_REMEMBERED = 200_000
 """Additions that are remembered, so that a second delivery is not counted."""
 MAX_WINDOW_S = 366 * 86_400
@@ -23,8 +24,8 @@ class CounterStore:
 
     def __init__(self) -> None:
         self._lock = threading.Lock()
-        self._windows: dict[int, OrderedDict[bytes, int]] = {}
-        self._size = 0
+        self._windows: dict[int, dict[bytes, int]] = {}
+        self._keys_by_owner: dict[int, defaultdict[bytes, deque[bytes]]] = {}
         self._remembered: OrderedDict[bytes, None] = OrderedDict()
 
     def serve(self, counters: Sequence["Counter"]) -> None:
@@ -36,33 +37,35 @@ class CounterStore:
         window = self._windows.get(slot[0])
         return window.get(slot[1], 0) if window else 0
 
-    def add(self, slot: Slot, amount: int, mark: bytes) -> None:
+    def add(self, slot: Slot, amount: int, mark: bytes, owner: bytes = b"") -> None:
+        """`owner` names the counter, against whose bound the slot counts."""
         with self._lock:
             if mark in self._remembered:
                 return
             self._remembered[mark] = None
             if len(self._remembered) > MAX_REMEMBERED:
                 self._remembered.popitem(last=False)
-            self._set(slot, self.total(slot) + amount)
-            self._added(slot, amount, mark)
+            self._set(slot, self.total(slot) + amount, owner)
+            self._added(slot, amount, mark, owner)
 
     async def flush(self) -> None:
         """There is nowhere to send them."""
 
-    def _added(self, slot: Slot, amount: int, mark: bytes) -> None:
+    def _added(self, slot: Slot, amount: int, mark: bytes, owner: bytes) -> None:
         """For a form that shares them."""
 
-    def _set(self, slot: Slot, total: int) -> None:
+    def _set(self, slot: Slot, total: int, owner: bytes) -> None:
         ends, key = slot
         if ends not in self._windows:
             for ended in [each for each in self._windows if each <= time()]:
-                self._size -= len(self._windows.pop(ended))
-            self._windows[ends] = OrderedDict()
-        self._size += key not in self._windows[ends]
-        self._windows[ends][key] = total
-        if self._size > MAX_TOTALS:
-            self._windows[min(each for each, window in self._windows.items() if window)].popitem(last=False)
-            self._size -= 1
+                del self._windows[ended], self._keys_by_owner[ended]
+            self._windows[ends], self._keys_by_owner[ends] = {}, defaultdict(deque)
+        window, keys = self._windows[ends], self._keys_by_owner[ends][owner]
+        if key not in window:
+            keys.append(key)
+            if len(keys) > MAX_TOTALS:
+                del window[keys.popleft()]
+        window[key] = total
 
 
 class Counter:
@@ -70,6 +73,7 @@ class Counter:
 
     def __init__(self, name: str, window_s: int) -> None:
         self._name, self._window_s, self._counter_store = name, window_s, CounterStore()
+        self._owner = _digest(name, window_s)[:6].hex().encode()
 
     def total(self, key: str) -> int:
         """In the present window. It reads local memory, so it never waits."""
@@ -82,7 +86,7 @@ class Counter:
         slot = self._slot(key, event._header.time)
         if amount and slot[0] > time():
             mark = _digest(self._name, key, event.point, event.org_id, event.session_id, event.id)
-            self._counter_store.add(slot, amount, mark)
+            self._counter_store.add(slot, amount, mark, self._owner)
 
     async def flush(self) -> None:
         """Waits until Redis has what was added. For async hooks, so that a count outlives its worker."""

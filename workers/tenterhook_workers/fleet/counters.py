@@ -17,6 +17,7 @@ _CATCH_UP_S = 1.0
 _PAGE = 500
 _REMEMBER_MS = 3_600_000
 _MAX_UNSENT = 100_000
+"""Of each counter."""
 
 
 class SharedCounterStore(CounterStore):
@@ -24,7 +25,8 @@ class SharedCounterStore(CounterStore):
         super().__init__()
         self._is_used = False
         self._connection = connection
-        self._unsent: deque[tuple[Slot, int, bytes]] = deque()
+        self._unsent: deque[tuple[Slot, int, bytes, bytes]] = deque()
+        self._unsent_by_owner: Counter[bytes] = Counter()
         self._unsent_totals: Counter[Slot] = Counter()
         self._sent = 0
         self._last_read = b"0"
@@ -70,28 +72,30 @@ class SharedCounterStore(CounterStore):
             await asyncio.sleep(_POLL_S)
             await self.catch_up()
 
-    def _added(self, slot: Slot, amount: int, mark: bytes) -> None:
-        if len(self._unsent) < _MAX_UNSENT:
-            self._unsent.append((slot, amount, mark))
+    def _added(self, slot: Slot, amount: int, mark: bytes, owner: bytes) -> None:
+        if self._unsent_by_owner[owner] < _MAX_UNSENT:
+            self._unsent.append((slot, amount, mark, owner))
+            self._unsent_by_owner[owner] += 1
             self._unsent_totals[slot] += amount
 
     async def _exchange_page(self) -> bool:
         """Whether there may be more to read. What fails is sent again, which its marks make harmless."""
         with self._lock:
             sending = list(islice(self._unsent, _PAGE))
-        counts = (part for slot, amount, mark in sending for part in (b"%d %b" % slot, amount, mark))
-        self._last_read, more, slots, totals = await FLEET_SCRIPTS.run(
+        counts = (part for slot, *rest in sending for part in (b"%d %b" % slot, *rest))
+        self._last_read, more, slots, totals, owners = await FLEET_SCRIPTS.run(
             self._connection, "counters", MAX_TOTALS, MAX_REMEMBERED, _REMEMBER_MS, self._last_read, _PAGE, *counts
         )
         with self._lock:
             for _ in sending:
-                slot, amount, _mark = self._unsent.popleft()
+                slot, amount, _mark, owner = self._unsent.popleft()
+                self._unsent_by_owner[owner] -= 1
                 self._unsent_totals[slot] -= amount
                 if not self._unsent_totals[slot]:
                     del self._unsent_totals[slot]
             self._sent += len(sending)
-            for name, total in zip(slots, totals, strict=True):
+            for name, total, owner in zip(slots, totals, owners, strict=True):
                 ends, _space, key = name.partition(b" ")
                 if total and (slot := (int(ends), key))[0] > time():
-                    self._set(slot, int(total) + self._unsent_totals[slot])
+                    self._set(slot, int(total) + self._unsent_totals[slot], owner or b"")
         return bool(more)

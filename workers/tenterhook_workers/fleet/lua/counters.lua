@@ -1,8 +1,9 @@
 #!lua flags=allow-oom
 -- Adds this process's counts, each at most once, and reads the totals that have changed.
--- ARGV: prefix, how many totals and marks to keep, how long to keep a mark in ms, the last change read, how many to
--- read, then a slot, an amount and a mark for each count. A slot is "END KEY", with its window's end in seconds.
--- Returns the last change read, whether there may be more, and slots with their totals.
+-- ARGV: prefix, how many totals to keep of each counter, how many marks, how long to keep a mark in ms, the last change
+-- read, how many to read, then a slot, an amount, a mark and an owner for each count. A slot is "END KEY", with its
+-- window's end in seconds, and an owner names its counter.
+-- Returns the last change read, whether there may be more, and slots with their totals and owners.
 local TOTALS, ENDS = prefix .. 'counters:totals', prefix .. 'counters:ends'
 local CHANGES, MARKS = prefix .. 'counters:changes', prefix .. 'counters:marks'
 local most_totals, most_marks, mark_ms = tonumber(ARGV[2]), tonumber(ARGV[3]), tonumber(ARGV[4])
@@ -10,30 +11,50 @@ local last_read, page = ARGV[5], tonumber(ARGV[6])
 local slots = {}
 
 local function highest(key) return tonumber(redis.call('ZRANGE', key, -1, -1, 'WITHSCORES')[2]) or 0 end
+local function end_of(slot) return string.match(slot, '^%d+') end
+local function owners_key(slot) return prefix .. 'counters:owners:' .. end_of(slot) end
+
+local function forget(...)
+  redis.call('HDEL', TOTALS, ...)
+  redis.call('ZREM', ENDS, ...)
+  redis.call('ZREM', CHANGES, ...)
+end
+
+-- A counter that has too many slots in a window loses its own oldest.
+local function claim(slot, owner, ends_ms)
+  local owners = owners_key(slot)
+  if redis.call('HSETNX', owners, slot, owner) == 0 then return end
+  local owned = owners .. ':' .. owner
+  local size = redis.call('RPUSH', owned, slot)
+  if size == 1 then
+    redis.call('PEXPIREAT', owners, ends_ms)
+    redis.call('PEXPIREAT', owned, ends_ms)
+  elseif size > most_totals then
+    local oldest = redis.call('LPOP', owned)
+    redis.call('HDEL', owners, oldest)
+    forget(oldest)
+  end
+end
 
 if #ARGV > 6 then
   -- Changes are numbered from the clock, so that a reader's place still holds after Redis has lost its data.
   local change = math.max(now_us, highest(CHANGES))
-  for i = 7, #ARGV, 3 do
+  for i = 7, #ARGV, 4 do
     local slot = ARGV[i]
-    local ends_ms = string.match(slot, '^%d+') * 1000
+    local ends_ms = end_of(slot) * 1000
     if ends_ms > now_ms and redis.call('ZADD', MARKS, 'NX', now_ms, ARGV[i + 2]) == 1 then
       change = change + 1
       redis.call('HINCRBY', TOTALS, slot, ARGV[i + 1])
       redis.call('ZADD', ENDS, ends_ms, slot)
       redis.call('ZADD', CHANGES, change, slot)
+      claim(slot, ARGV[i + 3], ends_ms)
     end
     slots[#slots + 1] = slot
   end
 
   -- A page at a time, which is as many as one call can add.
-  local ended = math.max(redis.call('ZCOUNT', ENDS, '-inf', now_ms), redis.call('ZCARD', ENDS) - most_totals)
-  if ended > 0 then
-    local gone = redis.call('ZRANGE', ENDS, 0, math.min(ended, page) - 1)
-    redis.call('HDEL', TOTALS, unpack(gone))
-    redis.call('ZREM', ENDS, unpack(gone))
-    redis.call('ZREM', CHANGES, unpack(gone))
-  end
+  local ended = redis.call('ZRANGE', ENDS, '-inf', now_ms, 'BYSCORE', 'LIMIT', 0, page)
+  if #ended > 0 then forget(unpack(ended)) end
   local old = math.max(redis.call('ZCOUNT', MARKS, '-inf', now_ms - mark_ms), redis.call('ZCARD', MARKS) - most_marks)
   if old > 0 then redis.call('ZREMRANGEBYRANK', MARKS, 0, math.min(old, page) - 1) end
   redis.call('PEXPIRE', MARKS, mark_ms)
@@ -46,4 +67,6 @@ for i = 1, #changed, 2 do
   slots[#slots + 1], last_read = changed[i], changed[i + 1]
 end
 local totals = #slots > 0 and redis.call('HMGET', TOTALS, unpack(slots)) or {}
-return {last_read, #changed == 2 * page and 1 or 0, slots, totals}
+local owners = {}
+for i, slot in ipairs(slots) do owners[i] = redis.call('HGET', owners_key(slot), slot) end
+return {last_read, #changed == 2 * page and 1 or 0, slots, totals, owners}
