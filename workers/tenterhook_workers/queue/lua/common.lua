@@ -9,6 +9,21 @@ local BATCH_EVENTS, BATCH_BYTES = 128, 1048576
 -- Of maxmemory. The rest is room for workers, since even draining has to write.
 local MEMORY_SHARE = 0.8
 
+-- Redis 7.2.0 to 7.2.4 hand a command a round number as "1e+8", which is no integer to it. Valkey calls itself 7.2.4.
+local redis = redis
+local version = redis.VALKEY_VERSION_NUM or redis.REDIS_VERSION_NUM
+if version >= 0x070200 and redis.REDIS_VERSION_NUM <= 0x070204 and version < 0x080000 then
+  local call = redis.call
+  redis = {pcall = redis.pcall}
+  function redis.call(...)
+    local args = {...}
+    for i, arg in ipairs(args) do
+      if type(arg) == 'number' then args[i] = string.format('%.17g', arg) end
+    end
+    return call(unpack(args))
+  end
+end
+
 local clock = redis.call('TIME')
 local now_us = clock[1] * 1000000 + clock[2]
 local now_ms = math.floor(now_us / 1000)
