@@ -10,6 +10,9 @@ from grpc import StatusCode
 from tenterhook import ConfigError
 from tenterhook_service.process.private_redis import find_program
 from tenterhook_service.process.redis_check import RedisCheck
+from tenterhook_workers.fleet.counters import SharedCounterStore
+from tenterhook_workers.fleet.findings import findings
+from tenterhook_workers.fleet.overview import overview
 from tenterhook_workers.fleet.scripts import FLEET_SCRIPTS
 from tenterhook_workers.queue import preflight
 from tenterhook_workers.queue.connection import Connection, RedisRefused, RedisUnavailable
@@ -55,10 +58,31 @@ async def refusal(fleet, kind):
     return str(raised.value)
 
 
-@pytest.mark.parametrize("server", ["TEST_REDIS_8", "TEST_VALKEY"])
+@pytest.mark.parametrize("server", ["TEST_REDIS_7_2", "TEST_REDIS_8", "TEST_VALKEY"])
 async def test_other_servers(fleet, program, server):
     fleet.own_redis("--maxmemory", "1gb", program=program(server))
     await exercise(fleet)
+
+
+@pytest.mark.parametrize("server", ["TEST_REDIS_7_2", "TEST_REDIS_8", "TEST_VALKEY"])
+async def test_round_numbers_reach_redis_as_integers(fleet, program, server):
+    """Redis 7.2.0 to 7.2.4 would write them as 1e+8."""
+    client, queue = fleet.own_redis(program=program(server)).client, Queue(fleet)
+    store, slot = SharedCounterStore(queue.connection), (4 * 10**9, b"key")
+    store.add(slot, 10**8, b"mark")
+    await store.flush()
+    assert client.hvals(fleet.key("counters:totals")) == [b"100000000"]
+    assert client.expiretime(fleet.key("counters:totals")) == slot[0]
+
+    client.hset(fleet.key("state"), mapping={"bytes": 10**8, "last_batch": 10**8 - 1})
+    seen = recorder(queue.hooks)
+    await queue.producer.publish_bound()
+    assert (await queue.status()).bytes == 10**8
+    sent = await queue.put()
+    queue.work()
+    await queue.reaches(events=0, bytes=10**8)
+    assert seen == sent
+    await queue.close()
 
 
 async def test_a_unix_socket_with_a_password(fleet, tmp_path_factory):
@@ -100,6 +124,24 @@ async def test_tls_checks_the_host_name(fleet):
     assert "mismatch" in await refusal(fleet, RedisRefused)
 
 
+@pytest.mark.parametrize(
+    "options",
+    [
+        "ssl_cert_reqs=none&ssl_keyfile={pem}",
+        "ssl_cert_reqs=CERT_NONE&ssl_keyfile={pem}",
+        "ssl_check_hostname=false&ssl_ca_certs={ca}",  # The key is in the certificate's file.
+    ],
+)
+async def test_tls_that_is_told_to_check_less_connects_with_a_warning(fleet, caplog, options):
+    authority, port, ca, pem = trustme.CA(), free_port(), fleet.directory / "ca.pem", fleet.directory / "both.pem"
+    authority.cert_pem.write_to_path(ca)
+    authority.issue_cert("another.example").private_key_and_cert_chain_pem.write_to_path(pem)
+    fleet.own_redis("--tls-port", port, "--tls-cert-file", pem, "--tls-key-file", pem, "--tls-ca-cert-file", ca)
+    fleet.url = f"rediss://127.0.0.1:{port}?ssl_certfile={pem}&{options.format(pem=pem, ca=ca)}"
+    await exercise(fleet)
+    assert "could pose as it" in caplog.text
+
+
 def test_no_password_appears_in_a_log_an_error_or_status(fleet):
     redis = fleet.own_redis("--requirepass", PASSWORD)
     fleet.hooks("")
@@ -125,6 +167,7 @@ def test_no_password_appears_in_a_log_an_error_or_status(fleet):
         "redis://:w0rd@localhost/one",
         "redis+sentinel://:w0rd@localhost",
         "redis://[w0rd",
+        "rediss://localhost?ssl_cert_reqs=w0rd",
     ],
 )
 def test_a_bad_url_is_refused_without_quoting_it(url):
@@ -145,6 +188,18 @@ async def test_settings_that_can_lose_events_are_warned_of(fleet, caplog):
     assert "allkeys-lru" in caplog.text
     assert "appendonly" in caplog.text
     await asyncio.gather(safe.close(), unsafe.close())
+
+
+@pytest.mark.parametrize(("policy", "at_risk"), [("volatile-lru", "quota"), ("allkeys-lfu", "accepted events")])
+async def test_a_policy_that_evicts_is_warned_of_even_if_it_is_set_later(fleet, caplog, policy, at_risk):
+    redis, queue = fleet.own_redis("--maxmemory", "1gb"), Queue(fleet)
+    assert findings(await overview(queue.connection, 5)) == []
+    redis.client.config_set("maxmemory-policy", policy)
+    await preflight.prepare(queue.connection)
+    assert re.search(f"may evict .*{at_risk}.*{policy}", caplog.text)
+    (finding,) = findings(await overview(queue.connection, 5))
+    assert policy in finding["text"]
+    await queue.close()
 
 
 @pytest.mark.parametrize(

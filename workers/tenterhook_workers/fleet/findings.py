@@ -4,6 +4,7 @@ import math
 from collections.abc import Iterator
 
 from tenterhook_workers.fleet.overview import Json
+from tenterhook_workers.queue.preflight import eviction_risk
 
 _NEARLY_FULL = 0.8
 _OLD_S = 60
@@ -26,6 +27,8 @@ def _of_queue(fleet: Json) -> Iterator[tuple[str, str]]:
         yield "warning", f"Events were dropped in the last {math.ceil(fleet['window_seconds'] / 60)} min{whose}."
     if queue["at_maxmemory"]:
         yield "critical", "Redis is at maxmemory: workers cannot start a job until it has more."
+    if risk := eviction_risk(queue["maxmemory_policy"]):
+        yield "warning", f"Redis {risk}."
     if queue["max_queued"] and not queue["workers"]:
         yield "critical" if queue["events"] else "warning", "No worker is running: start one with tenterhook worker."
     if queue["max_queued"]:

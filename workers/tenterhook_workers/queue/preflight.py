@@ -48,17 +48,22 @@ async def prepare(connection: Connection) -> None:
     async with _asking(connection):
         with suppress(exceptions.OutOfMemoryError, exceptions.ReadOnlyError):
             await connection.redis.set(connection.keys.format, FORMAT, nx=True)
+    if connection.redis.get_connection_kwargs().get("ssl_check_hostname") is False:
+        log.warning("the URL of %r turns off a check of its certificate, so another host could pose as it", connection)
     if not info:
         log.warning("%r does not allow INFO, so its eviction policy, persistence and memory go unchecked", connection)
         return
-    if str(info.get("maxmemory_policy")).startswith("allkeys"):
-        log.warning(
-            "%r may evict accepted events: its maxmemory-policy is %s. Set it to noeviction",
-            connection,
-            info["maxmemory_policy"],
-        )
+    if risk := eviction_risk(info.get("maxmemory_policy", "")):
+        log.warning("%r %s", connection, risk)
     if not info.get("aof_enabled"):
         log.warning("%r has no append-only file, so a crash loses accepted events. Set appendonly yes", connection)
+
+
+def eviction_risk(policy: str) -> str | None:
+    """The end of a sentence about a Redis with this maxmemory-policy. Counters expire, so volatile-* takes them."""
+    at_risk = {"allkeys": "accepted events", "volatile": "the totals of quotas and other counters"}
+    what = at_risk.get(policy.partition("-")[0])
+    return what and f"may evict {what}: its maxmemory-policy is {policy}. Set it to noeviction"
 
 
 async def _info(connection: Connection) -> dict[str, Any]:

@@ -40,10 +40,12 @@ class Snapshot:
     backlogs: dict[str, Backlog]
     workers: list[dict[str, Any]]
     at_maxmemory: bool
+    maxmemory_policy: str
+    """Empty if Redis has no maxmemory, or does not say."""
 
     @classmethod
     def parse(cls, reply: list[Any]) -> Self:
-        fields, oldest_ms, dead, held, backlogs, workers, at_maxmemory = reply
+        fields, oldest_ms, dead, held, backlogs, workers, at_maxmemory, policy = reply
         state = {name.decode(): value for name, value in zip(fields[::2], fields[1::2], strict=True)}
 
         def count(name: str) -> int:
@@ -70,6 +72,7 @@ class Snapshot:
             },
             workers=[json.loads(worker) for worker in workers],
             at_maxmemory=bool(at_maxmemory),
+            maxmemory_policy=policy.decode(),
         )
 
 

@@ -3,6 +3,7 @@
 from typing import Any
 from urllib.parse import urlsplit
 
+from redis import RedisError
 from redis.asyncio import ConnectionPool, Sentinel, SentinelConnectionPool
 from redis.asyncio.connection import parse_url
 
@@ -28,7 +29,7 @@ def pool_for(url: str) -> ConnectionPool:
             raise ValueError  # The same, or a path that lacks its third slash.
         pool = _sentinel_pool(url) if "+" in scheme else ConnectionPool(**_options(url))
         pool.make_connection()  # type: ignore[no-untyped-call]  # Refuses an unknown option now, not later.
-    except (ValueError, TypeError):
+    except (ValueError, TypeError, RedisError):
         # Neither the URL nor the error is quoted: both may hold the password.
         raise ConfigError(
             f"--redis is not a Redis URL, or has an unknown option. Use {_FORMS}, "
@@ -47,9 +48,15 @@ def _options(url: str) -> dict[str, Any]:
     parts = urlsplit(url)
     if parts.scheme != "unix":
         int(parts.path.strip("/") or 0)  # redis-py would take any other path for database 0.
-    tls = {"ssl_check_hostname": True} if parts.scheme == "rediss" else {}
+    options: dict[str, Any] = {**_SOCKET, **parse_url(url)}
+    if parts.scheme == "rediss":
+        # Hosts document none, None and CERT_NONE.
+        wanted = options["ssl_cert_reqs"] = options.get("ssl_cert_reqs", "required").lower().removeprefix("cert_")
+        options["ssl_check_hostname"] = wanted != "none" and options.get("ssl_check_hostname", True)
+        # Or redis-py would send no certificate from a file that holds its key too.
+        options.setdefault("ssl_keyfile", options.get("ssl_certfile"))
     # A URL that is shared with an application may ask for text, or for RESP3, and we read replies as RESP2's bytes.
-    return {**_SOCKET, **tls, **parse_url(url), "decode_responses": False, "protocol": 2}
+    return {**options, "decode_responses": False, "protocol": 2}
 
 
 def _sentinel_pool(url: str) -> ConnectionPool:

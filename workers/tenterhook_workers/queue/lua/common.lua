@@ -55,13 +55,14 @@ local function count_queued(org, events, bytes)
   add(ORGS, org, events)
 end
 
--- Used and allowed bytes. Nothing if there is no limit, or this user may not ask.
+-- Used and allowed bytes, and the policy. Nothing if there is no limit, or this user may not ask.
 local function memory()
   local info = redis.pcall('INFO', 'memory')
   if type(info) ~= 'string' then return end
   local function field(name) return tonumber(string.match(info, '\n' .. name .. ':(%d+)')) or 0 end
   if field('maxmemory') == 0 then return end
-  return field('used_memory') - field('mem_not_counted_for_evict'), field('maxmemory')
+  return field('used_memory') - field('mem_not_counted_for_evict'), field('maxmemory'),
+    string.match(info, '\nmaxmemory_policy:(%S+)')
 end
 
 local function new_batch(oldest_ms)
@@ -178,7 +179,7 @@ end
 
 -- What snapshot.py reads.
 local function snapshot()
-  local used, allowed = memory()
+  local used, allowed, policy = memory()
   return {
     redis.call('HGETALL', STATE),
     oldest_age_ms(),
@@ -187,5 +188,6 @@ local function snapshot()
     backlogs(),
     redis.call('ZRANGE', WORKERS, now_ms, '+inf', 'BYSCORE'),
     used and used >= allowed and 1 or 0,
+    policy or '',
   }
 end
