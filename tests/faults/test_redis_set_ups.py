@@ -40,7 +40,7 @@ async def exercise(fleet):
         await queue.reaches(events=0, dead_letters=3)
         first, *others = (letter["id"] for letter in await queue.letters())
         assert await queue.dead.get(first)
-        assert (await queue.dead.purge([first]), await queue.dead.retry(others)) == (1, (2, 0))
+        assert (await queue.dead.purge([first]), await queue.dead.retry(others)) == (1, (2, 0, 0))
         await queue.reaches(events=0, dead_letters=2)
         assert (len(seen), len(failed)) == (3, 10)
         assert len(await FLEET_SCRIPTS.run(queue.connection, "breakers", 1000, 10, "0-0", b"key")) == 1

@@ -3,6 +3,7 @@ import json
 import pytest
 
 from tenterhook import Hooks
+from tenterhook_workers.queue.scripts import QUEUE_SCRIPTS
 from tests.workers.test_delivery import failing, recorder
 
 
@@ -24,7 +25,7 @@ async def with_letters(queue, count, **limits):
 
 async def test_a_retry_runs_only_the_hook_that_failed(queue):
     sent = await with_letters(queue, 300)
-    assert await queue.dead.retry(await ids(queue)) == (300, 0)
+    assert await queue.dead.retry(await ids(queue)) == (300, 0, 0)
     assert queue.stored() == 300
     mended = Hooks()
     healthy, retried = recorder(mended), recorder(mended, "failing")
@@ -38,14 +39,14 @@ async def test_a_retry_respects_the_bound_and_keeps_the_rest(queue, bound):
     await with_letters(queue, 10)
     queue.limit(**bound)
     await queue.producer.publish_bound()
-    assert await queue.dead.retry(await ids(queue)) == (4, 6)
+    assert await queue.dead.retry(await ids(queue)) == (4, 6, 0)
     assert (queue.stored(), len(await queue.letters())) == (4, 6)
 
 
 async def test_two_retries_of_one_letter_queue_it_once(queue):
     await with_letters(queue, 3)
     letters = await ids(queue)
-    assert [await queue.dead.retry(letters * 2), await queue.dead.retry(letters)] == [(3, 0), (0, 0)]
+    assert [await queue.dead.retry(letters * 2), await queue.dead.retry(letters)] == [(3, 0, 0), (0, 0, 0)]
 
 
 async def test_when_they_are_full_failed_pairs_stay_queued_and_count_against_the_bound(queue):
@@ -69,7 +70,7 @@ async def test_a_full_queue_and_full_dead_letters_do_not_lock_each_other(queue):
     await with_letters(queue, 10, max_dead_letters=3)
     queue.limit(events=7)
     await queue.producer.publish_bound()
-    assert await queue.dead.retry(await ids(queue)) == (3, 0)
+    assert await queue.dead.retry(await ids(queue)) == (3, 0, 0)
     assert (queue.stored(), (await queue.status()).held_letters) == (7, 4)
 
 
@@ -101,3 +102,16 @@ async def test_the_commands(queue, fleet):
     retried = fleet.run("dead", "retry", "--all", status=1)
     assert (retried.stdout, retried.stderr[:21]) == ("Queued 99 again.\n", "Error: 21 did not fit")
     assert queue.stored() == 100
+
+
+async def test_an_unreadable_entry_stays_a_dead_letter_when_it_is_retried(queue, fleet):
+    await QUEUE_SCRIPTS.run(queue.connection, "put", 10, 1000, 0, "org", b"\xc1")
+    stop = queue.work()
+    await queue.reaches(events=0, dead_letters=1)
+    await stop()
+    (unreadable,) = await queue.letters()
+    for choice in ("--all", unreadable["id"]):
+        done = fleet.run("dead", "retry", choice, status=1)
+        assert ("Queued 0" in done.stdout, "1 cannot be read" in done.stderr) == (True, True)
+    status = await queue.status()
+    assert (await queue.letters(), status.events, status.backlogs) == ([unreadable], 0, {})

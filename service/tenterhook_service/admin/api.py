@@ -52,7 +52,9 @@ def routes(connection: Connection, access: Access, *, show_payloads: bool) -> li
         return about | content_of(entry)
 
     async def retry(request: web.Request) -> Any:
-        moved, refused = await letters.retry([request.match_info["id"]])
+        moved, refused, unreadable = await letters.retry([request.match_info["id"]])
+        if unreadable:
+            raise web.HTTPConflict(text="it cannot be read, so no hook can run it; it is kept until it is purged")
         if refused:
             raise web.HTTPConflict(text="the queue has no room for it now; it is kept")
         if not moved:

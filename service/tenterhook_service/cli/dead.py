@@ -95,19 +95,20 @@ def show(settings: Settings, letter_id: str) -> None:
 def retry(settings: Settings, ids: tuple[str, ...], everything: bool, wanted: Filter) -> None:
     """Queue dead letters again, each for the hook that failed, with all its attempts.
 
-    Those that do not fit the queue's bound stay dead letters. It is safe to interrupt.
+    Those that do not fit the queue's bound, or cannot be read, stay dead letters. It is safe to interrupt.
     """
     _check_choice(ids, everything, wanted)
 
-    async def move(connection: Connection) -> tuple[int, int]:
+    async def move(connection: Connection) -> list[tuple[int, int, int]]:
         letters = DeadLetters(connection)
-        counts = [await letters.retry(page) async for page in _pages(letters, ids, wanted)]
-        return sum(moved for moved, _ in counts), sum(refused for _, refused in counts)
+        return [await letters.retry(page) async for page in _pages(letters, ids, wanted)]
 
-    moved, refused = with_connection(settings, move)
+    moved, refused, unreadable = map(sum, zip((0, 0, 0), *with_connection(settings, move), strict=True))
     click.echo(f"Queued {moved:,} again.")
     if refused:
         raise click.ClickException(f"{refused:,} did not fit the queue's bound and are kept: retry when it has drained")
+    if unreadable:
+        raise click.ClickException(f"{unreadable:,} cannot be read and are kept: see `dead show`, then `dead purge`")
     _check_found(ids, moved)
 
 

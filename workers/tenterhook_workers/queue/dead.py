@@ -86,10 +86,10 @@ class DeadLetters:
             found = await self._connection.redis.xrange(self._connection.keys.dead, letter_id, letter_id)
         return next(((_letter(key, fields[b"summary"]), fields[b"entry"]) for key, fields in found), None)
 
-    async def retry(self, letter_ids: Sequence[str]) -> tuple[int, int]:
-        """How many were queued again, and how many stay because they do not fit the bound. Atomic."""
-        moved, refused = await QUEUE_SCRIPTS.run(self._connection, "dead_retry", *letter_ids)
-        return moved, refused
+    async def retry(self, letter_ids: Sequence[str]) -> tuple[int, int, int]:
+        """How many were queued again, how many do not fit the bound, and how many cannot be read. Atomic."""
+        moved, refused, unreadable = await QUEUE_SCRIPTS.run(self._connection, "dead_retry", *letter_ids)
+        return moved, refused, unreadable
 
     async def purge(self, letter_ids: Sequence[str]) -> int:
         return int(await QUEUE_SCRIPTS.run(self._connection, "dead_purge", *letter_ids))

@@ -1,8 +1,8 @@
 #!lua flags=allow-oom
 -- Moves dead letters to their hooks' backlogs, each only if it fits the bound.
--- ARGV: prefix, then their ids. Returns how many moved, and how many did not fit.
+-- ARGV: prefix, then their ids. Returns how many moved, how many did not fit, and how many name no hook, being unreadable.
 local max_events, max_bytes, max_per_org = state('max_events', 'max_bytes', 'max_per_org')
-local moved, refused, open = 0, 0, {}
+local moved, refused, unreadable, open = 0, 0, 0, {}
 
 local function fits(letter)
   local events, bytes = state('events', 'bytes')
@@ -21,7 +21,9 @@ end
 for i = 2, #ARGV do
   local item = redis.call('XRANGE', DEAD, ARGV[i], ARGV[i])[1]
   local letter = item and letter_of(item)
-  if letter and fits(letter) then
+  if letter and letter.hook == '' then
+    unreadable = unreadable + 1
+  elseif letter and fits(letter) then
     local id = open[letter.hook] or new_batch(now_ms)
     open[letter.hook] = id
     local events, bytes = append(id, letter.entry)
@@ -39,4 +41,4 @@ for i = 2, #ARGV do
 end
 
 for hook, id in pairs(open) do park(id, hook, now_ms) end
-return {moved, refused}
+return {moved, refused, unreadable}
