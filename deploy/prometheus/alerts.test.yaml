@@ -165,3 +165,17 @@ tests:
           - exp_labels: {severity: warning}
             exp_annotations:
               summary: A changed config was refused, and the old policy is still in force.
+
+  - interval: 1m
+    input_series:
+      - series: 'tenterhook_redis_data_lost_timestamp_seconds'
+        values: 0x5 330x70
+    alert_rule_test:
+      - {alertname: TenterhookRedisLostData, eval_time: 5m}
+      - alertname: TenterhookRedisLostData
+        eval_time: 6m
+        exp_alerts:
+          - exp_labels: {severity: critical}
+            exp_annotations:
+              summary: Redis has lost data in the last hour.
+      - {alertname: TenterhookRedisLostData, eval_time: 67m}

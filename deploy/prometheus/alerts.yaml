@@ -41,6 +41,12 @@ groups:
         annotations:
           summary: A process cannot reach Redis.
 
+      - alert: TenterhookRedisLostData
+        expr: time() - max by (namespace) (tenterhook_redis_data_lost_timestamp_seconds > 0) < 3600
+        labels: {severity: critical}
+        annotations:
+          summary: Redis has lost data in the last hour.
+
       - alert: TenterhookDeadLetters
         expr: max by (namespace) (tenterhook_dead_letters) > 0
         for: 1m

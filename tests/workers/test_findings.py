@@ -26,7 +26,7 @@ def found(queue=None, **changes):
 
 
 def test_a_healthy_fleet_has_none():
-    assert found() == []
+    assert found() == found({"data_lost_at": 1000}, time=4600) == []
 
 
 @pytest.mark.parametrize(
@@ -38,6 +38,7 @@ def test_a_healthy_fleet_has_none():
             "warning: Events were dropped in the last 5 min, the most from acme",
         ),
         ({"queue": {"workers": [], "events": 1}}, "critical: No worker"),
+        ({"queue": {"data_lost_at": 1000}, "time": 1600}, "critical: Redis lost data 10 min ago"),
         ({"queue": {"bytes": 900}}, "warning: The queue is 90% full"),
         ({"queue": {"oldest_seconds": 600}}, "warning: The oldest event has waited 10 min"),
         ({"queue": {"dead_letters": 5}}, "critical: The dead letters are full"),

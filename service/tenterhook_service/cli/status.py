@@ -59,7 +59,7 @@ def _print(fleet: Json) -> None:
     if "error" in fleet:
         click.secho(f"Redis is down: {fleet['error']}", fg="red")
         return
-    if not (fleet["max_queued"] or fleet["workers"]):
+    if not (fleet["max_queued"] or fleet["workers"] or fleet["data_lost_at"]):
         click.echo(f"No front end has used namespace {fleet['namespace']!r} on this Redis, and no worker is running.")
         return
     for finding in fleet["findings"]:

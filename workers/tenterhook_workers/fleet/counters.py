@@ -83,9 +83,12 @@ class SharedCounterStore(CounterStore):
         with self._lock:
             sending = list(islice(self._unsent, _PAGE))
         counts = (part for slot, *rest in sending for part in (b"%d %b" % slot, *rest))
-        self._last_read, more, slots, totals, owners = await FLEET_SCRIPTS.run(
+        watch = self._connection.loss_watch
+        known = watch.known
+        self._last_read, more, slots, totals, owners, before, after = await FLEET_SCRIPTS.run(
             self._connection, "counters", MAX_TOTALS, MAX_REMEMBERED, _REMEMBER_MS, self._last_read, _PAGE, *counts
         )
+        watch.expect(watch.check(known, counted=before), "counted", after)
         with self._lock:
             for _ in sending:
                 slot, amount, _mark, owner = self._unsent.popleft()

@@ -8,6 +8,7 @@ from tenterhook_workers.queue.preflight import eviction_risk
 
 _NEARLY_FULL = 0.8
 _OLD_S = 60
+_LOSS_SHOWN_S = 3600
 _FAILING = 0.05
 _SLOW = 0.8
 
@@ -25,6 +26,8 @@ def _of_queue(fleet: Json) -> Iterator[tuple[str, str]]:
         yield "critical", f"Dropping {rates['dropped']:,.1f} events a second{whose}."
     elif whose:
         yield "warning", f"Events were dropped in the last {math.ceil(fleet['window_seconds'] / 60)} min{whose}."
+    if queue["data_lost_at"] and (ago_s := fleet["time"] - queue["data_lost_at"]) < _LOSS_SHOWN_S:
+        yield "critical", f"Redis lost data {ago_s / 60:.0f} min ago: accepted events and quota totals may be gone."
     if queue["at_maxmemory"]:
         yield "critical", "Redis is at maxmemory: workers cannot start a job until it has more."
     if risk := eviction_risk(queue["maxmemory_policy"]):

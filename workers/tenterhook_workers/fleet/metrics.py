@@ -86,5 +86,6 @@ class FleetGauges(Collector):
             ("dead_letters", "Dead letters.", fleet.dead_letters),
             ("held_letters", "Failed pairs kept queued because the dead letters are full.", fleet.held_letters),
             ("workers", "Workers with a recent heartbeat.", len(fleet.workers)),
+            ("redis_data_lost_timestamp_seconds", "When Redis was last found to have lost data.", fleet.data_lost_at),
         ):
             yield GaugeMetricFamily(f"tenterhook_{name}", meaning, value=value)

@@ -18,6 +18,7 @@ from tenterhook_workers.fleet.metrics import HookMetrics
 from tenterhook_workers.fleet.scripts import FLEET_SCRIPTS
 from tenterhook_workers.fleet.timings import BUCKET_NAMES
 from tenterhook_workers.queue.connection import Connection, RedisUnavailable
+from tenterhook_workers.queue.keys import FORMAT
 
 _EVERY_S = 1.0
 _ORGS_SENT = 200
@@ -51,6 +52,7 @@ class Publisher:
         self._id = secrets.token_hex(8)
         self._where = {"host": socket.gethostname(), "pid": os.getpid()}
         self._sent: Counter[str] = Counter()
+        self._losses_told = 0
 
     @asynccontextmanager
     async def running(self) -> AsyncIterator[None]:
@@ -69,21 +71,27 @@ class Publisher:
     async def _publish(self, *, leaving: bool) -> None:
         """A summary that fails is not sent again: it may have arrived, and it belongs to its own minute."""
         activity, totals = self._activity, self._hook_totals()
+        connection, watch = self._connection, self._connection.loss_watch
+        known = watch.known
         summary = {
             "process": self._id,
             "about": None if leaving else json.dumps(self._where | self._describe()),
             "hooks": totals - self._sent,
             "orgs": {kind: dict(counts.most_common(_ORGS_SENT)) for kind, counts in activity.orgs.items() if counts},
             "denials": [json.dumps(denial) for denial in activity.denials],
+            "lost_data": known.losses > self._losses_told,
         }
         self._sent = totals
         activity.denials.clear()
         for counts in activity.orgs.values():
             counts.clear()
+        arguments = msgpack.packb(summary), connection.keys.format, FORMAT
         with suppress(RedisUnavailable):
-            await FLEET_SCRIPTS.run(
-                self._connection, "publish", msgpack.packb(summary), timeout_s=0.5 if leaving else _EVERY_S
+            was_marked, accepted = await FLEET_SCRIPTS.run(
+                connection, "publish", *arguments, timeout_s=0.5 if leaving else _EVERY_S
             )
+            self._losses_told = known.losses
+            watch.expect(watch.check(known, accepted=accepted, format=was_marked), "format", 1)
 
     def _hook_totals(self) -> Counter[str]:
         return Counter(

@@ -12,6 +12,7 @@ from redis.asyncio.sentinel import MasterNotFoundError
 
 from tenterhook import TenterhookError
 from tenterhook_workers.queue.keys import Keys
+from tenterhook_workers.queue.losses import LossWatch
 from tenterhook_workers.queue.urls import display, pool_for
 
 log = logging.getLogger("tenterhook")
@@ -38,6 +39,7 @@ class Connection:
         self.url = url
         self.keys = keys
         self.redis = Redis(connection_pool=pool_for(url))
+        self.loss_watch = LossWatch(repr(self))
         self._trouble = ""
 
     def __repr__(self) -> str:

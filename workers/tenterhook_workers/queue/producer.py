@@ -55,7 +55,11 @@ class Producer:
 
     async def publish_bound(self) -> None:
         """A put of no events, so that `status` and `dead retry` know the bound before the first one."""
-        await QUEUE_SCRIPTS.run(self._connection, "put", self._bound.events, self._bound.bytes, self._bound.per_org)
+        bound, watch = self._bound, self._connection.loss_watch
+        known = watch.known
+        _, accepted = await QUEUE_SCRIPTS.run(self._connection, "put", bound.events, bound.bytes, bound.per_org)
+        if not self._min_replicas:  # With them, the total may hold events that were never acknowledged.
+            watch.expect(known, "accepted", accepted)
 
     def put(self, envelopes: Sequence[Envelope]) -> asyncio.Future[None]:
         """Done once each is in Redis or counted as dropped; otherwise it raises `RedisUnavailable`."""
@@ -108,21 +112,28 @@ class Producer:
         time_left_s = put.deadline - monotonic()
         if time_left_s <= 0:
             raise RedisUnavailable(f"{connection!r} did not answer in time")
+        watch, replicas = connection.loss_watch, 0
+        known = watch.known
+        answers: bytes
         try:
             if not self._min_replicas:
-                return bytes(await QUEUE_SCRIPTS.run(connection, "put", *arguments, timeout_s=time_left_s))
-            # WAIT vouches only for what its own connection wrote.
-            async with connection.operation(time_left_s), connection.redis.client() as client:
-                answers = bytes(await QUEUE_SCRIPTS.run_on(client, "put", connection.keys.prefix, *arguments))
-                if b"a" not in answers:
-                    return answers
-                wait_ms = max(1, int((put.deadline - monotonic()) * 900))
-                replicas = await client.wait(self._min_replicas, wait_ms)
+                answers, before = await QUEUE_SCRIPTS.run(connection, "put", *arguments, timeout_s=time_left_s)
+                known = watch.check(known, accepted=before)
+            else:
+                # WAIT vouches only for what its own connection wrote.
+                async with connection.operation(time_left_s), connection.redis.client() as client:
+                    answers, before = await QUEUE_SCRIPTS.run_on(client, "put", connection.keys.prefix, *arguments)
+                    known = watch.check(known, accepted=before)
+                    if b"a" not in answers:
+                        return answers
+                    wait_ms = max(1, int((put.deadline - monotonic()) * 900))
+                    replicas = await client.wait(self._min_replicas, wait_ms)
         except RedisFull:
             return b"r" * len(put.points)
         if replicas < self._min_replicas:
             await connection.reconnect()
             raise RedisUnavailable(f"{replicas} of {self._min_replicas} replicas of {connection!r} confirmed in time")
+        watch.expect(known, "accepted", before + answers.count(b"a"))
         return answers
 
     def _count(self, put: _Put, answers: bytes) -> None:

@@ -42,6 +42,8 @@ class Snapshot:
     at_maxmemory: bool
     maxmemory_policy: str
     """Empty if Redis has no maxmemory, or does not say."""
+    data_lost_at: float
+    """When a process last found that Redis had lost data, or 0."""
 
     @classmethod
     def parse(cls, reply: list[Any]) -> Self:
@@ -73,6 +75,7 @@ class Snapshot:
             workers=[json.loads(worker) for worker in workers],
             at_maxmemory=bool(at_maxmemory),
             maxmemory_policy=policy.decode(),
+            data_lost_at=count("data_lost_ms") / 1000,
         )
 
 

@@ -3,12 +3,14 @@
 -- ARGV: prefix, how many totals to keep of each counter, how many marks, how long to keep a mark in ms, the last change
 -- read, how many to read, then a slot, an amount, a mark and an owner for each count. A slot is "END KEY", with its
 -- window's end in seconds, and an owner names its counter.
--- Returns the last change read, whether there may be more, and slots with their totals and owners.
+-- Returns the last change read, whether there may be more, and slots with their totals and owners; then
+-- how many counts the fleet had added before this call, and after it.
 local TOTALS, ENDS = prefix .. 'counters:totals', prefix .. 'counters:ends'
 local CHANGES, MARKS = prefix .. 'counters:changes', prefix .. 'counters:marks'
 local most_totals, most_marks, mark_ms = tonumber(ARGV[2]), tonumber(ARGV[3]), tonumber(ARGV[4])
 local last_read, page = ARGV[5], tonumber(ARGV[6])
-local slots = {}
+local slots, counted_before = {}, state('counted')
+local counted = counted_before
 
 local function highest(key) return tonumber(redis.call('ZRANGE', key, -1, -1, 'WITHSCORES')[2]) or 0 end
 local function end_of(slot) return string.match(slot, '^%d+') end
@@ -43,7 +45,7 @@ if #ARGV > 6 then
     local slot = ARGV[i]
     local ends_ms = end_of(slot) * 1000
     if ends_ms > now_ms and redis.call('ZADD', MARKS, 'NX', now_ms, ARGV[i + 2]) == 1 then
-      change = change + 1
+      change, counted = change + 1, counted + 1
       redis.call('HINCRBY', TOTALS, slot, ARGV[i + 1])
       redis.call('ZADD', ENDS, ends_ms, slot)
       redis.call('ZADD', CHANGES, change, slot)
@@ -51,6 +53,7 @@ if #ARGV > 6 then
     end
     slots[#slots + 1] = slot
   end
+  redis.call('HSET', STATE, 'counted', counted)
 
   -- A page at a time, which is as many as one call can add.
   local ended = redis.call('ZRANGE', ENDS, '-inf', now_ms, 'BYSCORE', 'LIMIT', 0, page)
@@ -69,4 +72,4 @@ end
 local totals = #slots > 0 and redis.call('HMGET', TOTALS, unpack(slots)) or {}
 local owners = {}
 for i, slot in ipairs(slots) do owners[i] = redis.call('HGET', owners_key(slot), slot) end
-return {last_read, #changed == 2 * page and 1 or 0, slots, totals, owners}
+return {last_read, #changed == 2 * page and 1 or 0, slots, totals, owners, counted_before, counted}

@@ -1,6 +1,7 @@
 #!lua flags=allow-oom
--- Adds one process's last second to the fleet's summaries. Every key here is bounded, and expires.
--- ARGV: prefix, the summary (see publisher.py).
+-- Adds one process's last second to the fleet's summaries. Every summary is bounded, and expires.
+-- ARGV: prefix, the summary (see publisher.py), the format's key and its value.
+-- Returns the totals that fall only if Redis loses data: whether the format was marked, and events accepted.
 local summary = cmsgpack.unpack(ARGV[2])
 local ORGS_KEPT, DENIALS_KEPT, SAMPLE_MS = 200, 200, 5000
 local function keep(key) redis.call('PEXPIRE', key, SUMMARY_MS + 120000) end
@@ -37,3 +38,6 @@ if not last or math.floor(string.match(last[1], '%d+') / SAMPLE_MS) < math.floor
     if now_ms - string.match(processes[i + 1], '%d+') > SILENT_MS then redis.call('HDEL', PROCESSES, processes[i]) end
   end
 end
+
+if summary.lost_data then redis.call('HSET', STATE, 'data_lost_ms', now_ms) end
+return {1 - redis.call('SETNX', ARGV[3], ARGV[4]), state('accepted')}

@@ -2,6 +2,7 @@
 -- Appends events to the open batch, each only if it fits the bound.
 -- ARGV: prefix, max events, max bytes, max events of one org (0: no limit), then an org and an envelope each.
 -- Returns a letter each: a(ccepted), or dropped as q(ueue_full), o(rg_full) or r(edis_full).
+-- After them comes the number of events that had been accepted before.
 local max_events, max_bytes, max_per_org = tonumber(ARGV[2]), tonumber(ARGV[3]), tonumber(ARGV[4])
 assert(max_events and max_bytes and max_per_org and #ARGV % 2 == 0, 'bad arguments')
 local events, bytes, open, room, room_at = state('events', 'bytes', 'open', 'room', 'room_at')
@@ -62,7 +63,7 @@ end
 write_entries()
 for org, count in pairs(added) do redis.call('HINCRBY', ORGS, org, count) end
 for answer, count in pairs(dropped) do redis.call('HINCRBY', STATE, 'dropped:' .. REASONS[answer], count) end
-redis.call('HINCRBY', STATE, 'accepted', accepted)
+local accepted_before = redis.call('HINCRBY', STATE, 'accepted', accepted) - accepted
 redis.call('HSET', STATE, 'events', events, 'bytes', bytes, 'open', open, 'room', room, 'room_at', room_at,
   'max_events', ARGV[2], 'max_bytes', ARGV[3], 'max_per_org', ARGV[4])
-return table.concat(answers)
+return {table.concat(answers), accepted_before}
