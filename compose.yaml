@@ -2,6 +2,8 @@ name: tenterhook
 
 x-settings: &settings
   TENTERHOOK_HOOKS: /hooks/hooks.py
+  # A directory, so that tenterhook.toml may be absent, and an editor may replace it.
+  TENTERHOOK_CONFIG: /config
   TENTERHOOK_REDIS: redis://redis:6379
   TENTERHOOK_HTTP: 0.0.0.0:9464
   TENTERHOOK_SHUTDOWN_GRACE_MS: "20000"
@@ -14,7 +16,11 @@ x-tenterhook: &tenterhook
   stop_grace_period: 30s
   volumes:
     - ${HOOKS_DIR:-./examples}:/hooks:ro
+    - ${CONFIG_DIR:-.}:/config:ro
     - hook-data:/data
+  # Compose itself would use it only to fill in this file.
+  env_file:
+    - {path: .env, required: false}
   depends_on:
     redis:
       condition: service_healthy

@@ -5,6 +5,8 @@ metadata:
   name: tenterhook
 data:
   TENTERHOOK_HOOKS: /hooks/hooks.py
+  # Where tenterhook.toml is, if the ConfigMap tenterhook-config exists.
+  TENTERHOOK_CONFIG: /config
   TENTERHOOK_LISTEN: 0.0.0.0:50051
   TENTERHOOK_HTTP: 0.0.0.0:9464
   TENTERHOOK_LOG_FORMAT: json
@@ -65,7 +67,10 @@ spec:
           securityContext: {allowPrivilegeEscalation: false}
           volumeMounts:
             - {name: tokens, mountPath: /secrets, readOnly: true}
+            - {name: config, mountPath: /config, readOnly: true}
       volumes:
+        - name: config
+          configMap: {name: tenterhook-config, optional: true}
         - name: tokens
           secret: {secretName: tenterhook, items: [{key: tokens, path: tokens}]}
 ---
@@ -125,6 +130,11 @@ spec:
             requests: {cpu: "1", memory: 256Mi}
             limits: {memory: 1Gi}
           securityContext: {allowPrivilegeEscalation: false}
+          volumeMounts:
+            - {name: config, mountPath: /config, readOnly: true}
+      volumes:
+        - name: config
+          configMap: {name: tenterhook-config, optional: true}
 ---
 apiVersion: keda.sh/v1alpha1
 kind: ScaledObject

@@ -2,6 +2,7 @@
 
 import json
 import re
+import shutil
 import subprocess
 import sys
 from pathlib import Path
@@ -19,12 +20,26 @@ ROOT = Path(__file__).parents[2]
 DOCKERFILE = (ROOT / "Dockerfile").read_text()
 
 
-@pytest.fixture(scope="module")
-def services(program):
+def services_in(directory, program):
     command = [program("docker-compose"), "--file", "compose.yaml", "config", "--format", "json"]
-    done = subprocess.run(command, cwd=ROOT, env=clean_environment(HOOKS_DIR=""), capture_output=True, text=True)
+    variables = clean_environment(HOOKS_DIR="", CONFIG_DIR="")
+    done = subprocess.run(command, cwd=directory, env=variables, capture_output=True, text=True)
     assert (done.returncode, done.stderr) == (0, "")
     return json.loads(done.stdout)["services"]
+
+
+@pytest.fixture(scope="module")
+def checkout(tmp_path_factory):
+    """Without any tenterhook.toml or .env that a developer keeps in the real one."""
+    directory = tmp_path_factory.mktemp("checkout")
+    shutil.copy(ROOT / "compose.yaml", directory)
+    (directory / "examples").symlink_to(ROOT / "examples")
+    return directory
+
+
+@pytest.fixture(scope="module")
+def services(checkout, program):
+    return services_in(checkout, program)
 
 
 class Container:
@@ -119,6 +134,19 @@ def test_a_scaled_fleet_guards_rewrites_and_audits_across_a_restart_of_redis(up)
         assert not each.is_healthy()
 
 
+def test_a_config_and_an_env_file_beside_it_reach_every_container(checkout, fleet, program):
+    beside = shutil.copytree(checkout, fleet.directory / "checkout", symlinks=True)
+    (beside / "tenterhook.toml").write_text('[[policy]]\nuse = "audit"\npath = "a"\npoints = ["on_error"]\n')
+    (beside / ".env").write_text("TENTERHOOK_NAMESPACE=mine\n")
+    services = services_in(beside, program)
+    for name in ("front-end", "worker"):
+        container = Container(services[name], fleet.directory, free_port())
+        command, data = container.local(["tenterhook", "check"]), container.mounts["/data"]
+        done = subprocess.run(command, cwd=data, env=container.environment, capture_output=True, text=True)
+        assert "audit.on_error" in done.stdout, done.stderr
+        assert container.environment["TENTERHOOK_NAMESPACE"] == "mine"
+
+
 def output_of(stub, payload):
     try:
         return stub.fire(payload)
@@ -152,8 +180,9 @@ def test_only_front_ends_publish_ports_on_loopback_and_with_room_to_scale(servic
 def test_the_front_end_may_listen_beyond_loopback(services, fleet):
     """The processes above listen on loopback, where less is asked. `check` listens nowhere."""
     front_end = services["front-end"]
-    hooks = Container(front_end, fleet.directory, free_port()).environment["TENTERHOOK_HOOKS"]
-    assert "gRPC on 0.0.0.0:50051" in fleet.run("check", "--hooks", hooks, env=front_end["environment"]).stdout
+    moved = Container(front_end, fleet.directory, free_port()).environment
+    paths = {name: moved[name] for name in ("TENTERHOOK_HOOKS", "TENTERHOOK_CONFIG")}
+    assert "gRPC on 0.0.0.0:50051" in fleet.run("check", env=front_end["environment"] | paths).stdout
 
 
 @pytest.mark.parametrize("name", ["front-end", "worker"])

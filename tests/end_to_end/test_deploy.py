@@ -99,15 +99,31 @@ def test_the_manifests_settings_are_ours_and_leave_time_to_stop(fleet):
     (fleet.directory / "tokens").write_text("a-token-of-enough-length")
     secret = {"redis": fleet.url, "dashboard-token": "another-long-enough-token"}
     shared = MANIFESTS[0]["data"]
+    (fleet.directory / "config").mkdir()
     for pod in (each["spec"]["template"]["spec"] for each in MANIFESTS if each["kind"] == "Deployment"):
         (container,) = pod["containers"]
         own = {
             each["name"]: each.get("value") or secret[each["valueFrom"]["secretKeyRef"]["key"]]
             for each in container["env"]
         }
-        variables = {name: re.sub("^/(hooks|secrets)/", "", value) for name, value in (shared | own).items()}
-        assert variables.keys() <= set(map(variable_of, SETTINGS))
+        variables = {name: re.sub("^/(hooks/|secrets/)?", "", value) for name, value in (shared | own).items()}
+        assert variables.keys() <= set(map(variable_of, [*SETTINGS, "config"]))
         if container["args"] == ["serve"]:
             assert "gRPC on 0.0.0.0:50051" in fleet.run("check", env=variables).stdout
         stopping_ms = int(shared["TENTERHOOK_SHUTDOWN_DELAY_MS"]) + int(shared["TENTERHOOK_SHUTDOWN_GRACE_MS"])
         assert pod["terminationGracePeriodSeconds"] * 1000 >= stopping_ms + 10_000
+
+
+def test_every_pod_mounts_the_config_that_the_docs_create(fleet):
+    fleet.hooks("")
+    documented = re.search(r"create configmap (\S+) --from-file=(\S+)", (ROOT / "docs/deploying.md").read_text())
+    assert documented
+    (fleet.directory / "mounted").mkdir()
+    (fleet.directory / "mounted" / documented[2]).write_text('[[policy]]\nuse = "models"\ndeny = ["large"]\n')
+    assert "models.pre_llm_call" in fleet.run("check", env={"TENTERHOOK_CONFIG": "mounted"}).stdout
+    for pod in (each["spec"]["template"]["spec"] for each in MANIFESTS if each["kind"] == "Deployment"):
+        (volume,) = (each for each in pod["volumes"] if "configMap" in each)
+        assert volume["configMap"] == {"name": documented[1], "optional": True}
+        # Whole, since a subPath is never updated.
+        mount = {"name": volume["name"], "mountPath": MANIFESTS[0]["data"]["TENTERHOOK_CONFIG"], "readOnly": True}
+        assert mount in pod["containers"][0]["volumeMounts"]

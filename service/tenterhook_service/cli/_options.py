@@ -8,8 +8,8 @@ from typing import Any
 import click
 from click.core import ParameterSource
 
-from tenterhook_service.config.settings import FILE, SETTINGS, Settings, flag_of, variable_of
-from tenterhook_service.config.text_files import TextFile, read_text
+from tenterhook_service.config.settings import SETTINGS, Settings, flag_of, variable_of
+from tenterhook_service.config.sources import config_path, find_config, without_effect
 from tenterhook_service.config.toml_file import DEFAULT_PATH, read_settings
 
 Command = Callable[..., None]
@@ -23,22 +23,27 @@ def with_settings(*names: str) -> Callable[[Command], Command]:
     def decorate(command: Command) -> Command:
         @functools.wraps(command)
         def with_them(config: Path | None, **values: Any) -> None:
-            path = config or (DEFAULT_PATH if DEFAULT_PATH.is_file() else None)
-            file = TextFile(path, read_text(path)) if path else None
-            chosen = read_settings(file, names) if file else {}
+            file = find_config(config)
+            in_file = read_settings(file, names) if file else {}
+            chosen = dict(in_file)
             source_of = click.get_current_context().get_parameter_source
             for name in names:
                 value = values.pop(name)
                 if source_of(name) is not ParameterSource.DEFAULT:
                     chosen[name] = value
-            command(Settings(**chosen, config=file), **values)
+            settings = Settings(**chosen, config=file)
+            if "http" in names:  # Only those that run a service, or check one.
+                flags = [name for name in names if source_of(name) is ParameterSource.COMMANDLINE]
+                for warning in without_effect(settings, in_file, flags, is_front_end="listen" in names):
+                    click.echo(f"Warning: {warning}", err=True)
+            command(settings, **values)
 
         decorated: Command = click.option(
             "--config",
-            type=FILE,
+            type=config_path,
             metavar="FILE",
             envvar=variable_of("config"),
-            help=f"A file of settings and policies. Default: {DEFAULT_PATH}, if it is here.",
+            help=f"A file of settings and policies, or its directory. Default: {DEFAULT_PATH}, if it is here.",
         )(with_them)
         for name in reversed(names):
             decorated = _option(name)(decorated)

@@ -48,7 +48,7 @@ class Reloader:
     async def running(self, host: Host) -> AsyncIterator[None]:
         """Inside it, the host has the hooks and the file is followed."""
         await self._put_in_force(self._in_force, host)
-        if (file := self._started_with) and file.path.is_file():
+        if (file := self._started_with) and (file.path.is_file() or not file.path.exists()):
             import_libraries()  # Now, since a reload that first needs one would stall calls for the import.
             self._spawn(self._follow(file, host))
         # All that exists by now lives on, and a collection that walked it would take a whole budget.
@@ -69,6 +69,9 @@ class Reloader:
                 return "", str(error)
 
         seen = file.text, ""
+        if not file.text and (first := read())[1]:
+            log.info("there is no %s, so no policy is in force until there is one", file.path)
+            seen = first
         while True:
             with suppress(TimeoutError):
                 await asyncio.wait_for(self.reload_requested.wait(), _POLL_S)

@@ -1,0 +1,59 @@
+"""Where settings come from: finding the config file, and naming what was given but has no effect."""
+
+import difflib
+import os
+from collections.abc import Collection, Iterator, Mapping
+from pathlib import Path
+from typing import Any
+
+import click
+
+from tenterhook_service.config.settings import SETTINGS, Settings, flag_of, variable_of
+from tenterhook_service.config.text_files import TextFile, read_text
+from tenterhook_service.config.toml_file import DEFAULT_PATH
+
+_PREFIX = variable_of("")
+# Those of `fire` and `replay`, which may be set in the same shell.
+_OF_CLIENT = ("TOKEN", "TLS", "TLS_CA", "TLS_CLIENT_CERT", "TLS_CLIENT_KEY")
+_OF_WORKER_ONLY = ("max_dead_letters", "max_dead_letter_bytes", "lease_ms")
+
+
+def find_config(given: Path | None) -> TextFile | None:
+    """A directory need not hold the file yet, so that a container can mount one either way."""
+    if given is None:
+        return _read_if_present(DEFAULT_PATH) if os.path.lexists(DEFAULT_PATH) else None
+    return _read_if_present(given / DEFAULT_PATH) if given.is_dir() else TextFile(given, read_text(given))
+
+
+def config_path(text: str) -> Path:
+    """Docker makes a directory of a mounted file that does not exist, and that must not pass for an empty one."""
+    kind = click.Path(exists=True, dir_okay=not text.endswith(".toml"), path_type=Path)
+    return Path(os.fsdecode(kind.convert(text, None, None)))
+
+
+def _read_if_present(path: Path) -> TextFile:
+    """Empty if nothing has that name. A broken link or a directory that we may not search is an error."""
+    try:
+        path.lstat()
+    except FileNotFoundError:
+        return TextFile(path, "")
+    except OSError:
+        pass  # Reading it says why.
+    return TextFile(path, read_text(path))
+
+
+def without_effect(
+    settings: Settings, in_file: Mapping[str, Any], flags: Collection[str], *, is_front_end: bool
+) -> Iterator[str]:
+    """A sentence for each. It quotes no value, since one may be a password."""
+    known = [name.upper() for name in (*SETTINGS, "config")]
+    for name in sorted(each.removeprefix(_PREFIX) for each in os.environ if each.startswith(_PREFIX)):
+        if name not in (*known, *_OF_CLIENT) and (meant := difflib.get_close_matches(name.upper(), known, 1, 0.7)):
+            yield f"{_PREFIX}{name} is not a setting; did you mean {_PREFIX}{meant[0]}?"
+    # A flag is typed on purpose, but a container's variables are easy to overlook.
+    for name, value in in_file.items():
+        if settings.config and name not in flags and getattr(settings, name) != value:
+            yield f"{name} in {settings.config.path} has no effect, since {variable_of(name)} is set"
+    for name in _OF_WORKER_ONLY:
+        if name in flags and is_front_end and settings.redis:
+            yield f"{flag_of(name)} has no effect on a front end with --redis: give it to `tenterhook worker`"
