@@ -1,6 +1,6 @@
 FROM python:3.13-slim AS build
 WORKDIR /source
-COPY pyproject.toml README.md LICENSE ./
+COPY pyproject.toml hatch_build.py README.md LICENSE ./
 COPY sdk sdk
 COPY workers workers
 COPY service service

@@ -7,6 +7,7 @@ import venv
 from pathlib import Path
 
 import pytest
+from hatchling.builders.wheel import WheelBuilder
 
 from tests.support.processes import clean_environment
 
@@ -68,4 +69,4 @@ def test_importing_it_loads_nothing_heavy(tmp_path):
 def test_the_two_distributions_agree():
     whole, sdk = (tomllib.loads((ROOT / each / "pyproject.toml").read_text())["project"] for each in (".", "sdk"))
     assert (sdk["version"], sdk["requires-python"]) == (whole["version"], whole["requires-python"])
-    assert set(sdk["dependencies"]) < set(whole["dependencies"])
+    assert set(sdk["dependencies"]) < set(WheelBuilder(str(ROOT)).metadata.core.dependencies)

@@ -17,17 +17,26 @@ LAST = 1_000_000
 
 
 def library(module: str) -> Any:
-    """Imported only by the policy that needs it, since tenterhook-sdk goes without."""
+    """Imported only by the policy that needs it, since tenterhook-sdk and some platforms go without."""
     try:
         return importlib.import_module(module)
     except ImportError:
-        raise ConfigError(f"this policy needs {module}: install tenterhook-sdk with its [policies] extra") from None
+        name = module.partition(".")[0]
+        package = {"cel_expr_python": "cel-expr-python", "re2": "google-re2"}.get(name, name)
+        raise ConfigError(
+            f"this policy needs a library: run `pip install {package}`. If it has no wheel for this platform, "
+            "use Python 3.11 to 3.14 on macOS or on a Linux with glibc, as Tenterhook's Dockerfile does"
+        ) from None
 
 
 def import_libraries() -> None:
-    for module in ("re2", "urllib3", "cel_expr_python.ext.ext_strings"):
-        library(module)
-    library("cel_expr_python.cel").NewEnv().compile("true")
+    for module in ("re2", "urllib3", "cel_expr_python.ext.ext_strings", "cel_expr_python.cel"):
+        try:
+            imported = library(module)
+        except ConfigError:
+            continue  # Only a policy that needs it is refused.
+        if module.endswith(".cel"):
+            imported.NewEnv().compile("true")
 
 
 class Permission:
