@@ -48,7 +48,7 @@ async def prepare(connection: Connection) -> None:
     async with _asking(connection):
         with suppress(exceptions.OutOfMemoryError, exceptions.ReadOnlyError):
             await connection.redis.set(connection.keys.format, FORMAT, nx=True)
-    if connection.redis.get_connection_kwargs().get("ssl_check_hostname") is False:
+    if connection.redis.connection_pool.connection_kwargs.get("ssl_check_hostname") is False:
         log.warning("the URL of %r turns off a check of its certificate, so another host could pose as it", connection)
     if not info:
         log.warning("%r does not allow INFO, so its eviction policy, persistence and memory go unchecked", connection)

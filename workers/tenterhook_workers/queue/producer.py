@@ -114,7 +114,6 @@ class Producer:
             raise RedisUnavailable(f"{connection!r} did not answer in time")
         watch, replicas = connection.loss_watch, 0
         known = watch.known
-        answers: bytes
         try:
             if not self._min_replicas:
                 answers, before = await QUEUE_SCRIPTS.run(connection, "put", *arguments, timeout_s=time_left_s)
@@ -125,7 +124,7 @@ class Producer:
                     answers, before = await QUEUE_SCRIPTS.run_on(client, "put", connection.keys.prefix, *arguments)
                     known = watch.check(known, accepted=before)
                     if b"a" not in answers:
-                        return answers
+                        return bytes(answers)
                     wait_ms = max(1, int((put.deadline - monotonic()) * 900))
                     replicas = await client.wait(self._min_replicas, wait_ms)
         except RedisFull:
@@ -134,7 +133,7 @@ class Producer:
             await connection.reconnect()
             raise RedisUnavailable(f"{replicas} of {self._min_replicas} replicas of {connection!r} confirmed in time")
         watch.expect(known, "accepted", before + answers.count(b"a"))
-        return answers
+        return bytes(answers)
 
     def _count(self, put: _Put, answers: bytes) -> None:
         for (point, org_id, answer), events in Counter(
