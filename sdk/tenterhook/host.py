@@ -10,6 +10,10 @@ from tenterhook._chat.messages import ROLES, calls_in, member
 from tenterhook._chat.requests import messages_in, tools_in
 from tenterhook._client.clients import HostClient
 from tenterhook._client.options import ClientOptions
+from tenterhook._config.loader import as_config_error, names_a_file
+from tenterhook._config.policy_set import PolicySet, build_each, find_policy, load_policy_set
+from tenterhook._config.text_files import TextFile, read_text
+from tenterhook._config.toml_file import place_in, read_policies, settings_as_written
 from tenterhook._engine.breaker import MAX_TRACKED, OPEN_S, Breaker, Key
 from tenterhook._engine.chain import Verdict
 from tenterhook._engine.engine import BUDGET_S, Engine
@@ -27,8 +31,7 @@ from tenterhook._model.points import POINTS
 from tenterhook._registry.counters import MAX_REMEMBERED, MAX_TOTALS, CounterStore, Slot
 from tenterhook._registry.hook import Hook
 from tenterhook._registry.hook_set import HookSet
-from tenterhook._registry.hooks import hook_set_of, policy_hooks
-from tenterhook._registry.policy import Policy
+from tenterhook._registry.hooks import hook_set_of
 from tenterhook._wire import MAX_MESSAGE_BYTES, answer_by, service_descriptors, structs, v0alpha1, v1
 from tenterhook._wire.encodings import JSON, MSGPACK, STRUCT, payload_from, write_fields
 from tenterhook._wire.generated import hook_service_pb2 as v1_messages
@@ -38,7 +41,9 @@ from tenterhook.policies._shared import import_libraries
 
 __all__ = [  # noqa: RUF022
     # Loading hooks
-    "Hook", "HookSet", "Policy", "hook_set_of", "import_libraries", "is_async", "policy_hooks",
+    "Hook", "HookSet", "PolicySet", "TextFile", "as_config_error", "build_each", "find_policy", "hook_set_of",
+    "import_libraries", "is_async", "load_policy_set", "names_a_file", "place_in", "read_policies", "read_text",
+    "settings_as_written",
     # Running them
     "BUDGET_S", "Encode", "Engine", "Lane", "Monitor", "Outcome", "Rewrite", "Verdict", "run_loop",
     # What a fleet shares

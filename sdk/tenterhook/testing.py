@@ -2,9 +2,15 @@
 
 from collections.abc import Mapping
 from dataclasses import replace
+from os import PathLike
+from pathlib import Path
 from typing import Any
 
 from tenterhook._client.clients import HostClient
+from tenterhook._config.loader import names_a_file
+from tenterhook._config.policy_set import load_policy_set
+from tenterhook._config.text_files import TextFile, read_text
+from tenterhook._config.toml_file import settings_as_written
 from tenterhook._engine.monitor import Monitor
 from tenterhook._loop.scripted import ScriptedModel
 from tenterhook._model.events import Header
@@ -13,10 +19,21 @@ from tenterhook._registry.hook import Hook
 from tenterhook._registry.hooks import Hooks, hook_set_of
 from tenterhook.errors import HookFailed
 
-__all__ = ["ScriptedModel", "fire"]
+__all__ = ["ScriptedModel", "fire", "load"]
 
 # Long enough for a slow machine or a breakpoint.
 _PATIENCE_S = 600
+
+
+def load(config: str | PathLike[str] = "tenterhook.toml") -> Hooks:
+    """What a service would run with this file: its policies, after the hooks of the file that it names, if any."""
+    file = TextFile(Path(config), read_text(Path(config)))
+    own = str(settings_as_written(file).get("hooks", ""))
+    if names_a_file(own):
+        own = str(file.path.parent / Path(own).expanduser())
+    hooks = Hooks()
+    hooks._frozen = load_policy_set(own, file).hook_set
+    return hooks
 
 
 def fire(

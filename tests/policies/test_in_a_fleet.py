@@ -8,10 +8,9 @@ from functools import reduce
 from itertools import count
 
 from tenterhook import Client, Denied, Hooks
+from tenterhook.host import TextFile, load_policy_set
 from tenterhook_service.config import reload
-from tenterhook_service.config.policy_set import load_policy_set
 from tenterhook_service.config.settings import Settings
-from tenterhook_service.config.text_files import TextFile
 from tenterhook_service.process.main import new_registry
 from tenterhook_workers.fleet import counters
 from tenterhook_workers.fleet.counters import SharedCounterStore
@@ -190,6 +189,18 @@ def test_front_ends_share_a_quota_and_count_on_while_redis_is_down(fleet):
         assert denials(second, "idle", 1) == [False]
 
 
+def test_calls_with_no_usage_close_a_quota_and_show_in_a_metric(fleet):
+    fleet.hooks("")
+    (fleet.directory / "tenterhook.toml").write_text('[[policy]]\nuse = "quota"\ntokens = 200\nwindow = 31622400\n')
+    worker = fleet.worker("--http", "127.0.0.1:0")
+    with Client(fleet.front_end().target, timeout=30) as client:
+        session = client.session(org_id="o", agent_id="a")
+        for usage in ({}, {"InputTokens": 1, "OutputTokens": 1}, {}):
+            session.emit("post_llm_call", usage)
+        until(lambda: is_denied(session))
+    until(lambda: worker.metric("tenterhook_usage_estimates_total") == 2)
+
+
 async def test_shared_counts_are_added_once_read_in_pages_and_bounded(fleet, monkeypatch):
     monkeypatch.setattr(counters, "MAX_TOTALS", 1100)
     monkeypatch.setattr(counters, "MAX_REMEMBERED", 1300)
@@ -225,7 +236,7 @@ async def test_a_removed_policy_lingers_for_its_pairs_and_then_goes(fleet, monke
         Connection(fleet.url, Keys(fleet.namespace)),
         new_registry(),
     )
-    policy_set, stop = load_policy_set(settings), asyncio.Event()
+    policy_set, stop = load_policy_set(settings.hooks, settings.config), asyncio.Event()
     worker = Worker(connection, WorkerLimits(), registry)
 
     def served():

@@ -5,7 +5,8 @@ import os
 import pytest
 from click.testing import CliRunner
 
-from tenterhook import ConfigError
+from tenterhook import ConfigError, Denied
+from tenterhook.testing import fire, load
 from tenterhook_service.cli import main
 from tenterhook_service.replay.conversations import read_conversations
 from tests.support.agents import calls, result, says, user
@@ -223,3 +224,24 @@ def test_a_lines_own_ids_are_used(tmp_path):
     [refusal] = json.loads(dry_run(tmp_path, text, rule, "--json").stdout)["refusals"]
     assert (refusal["cause"], refusal["count"], refusal["first_line"]) == ("mine", 1, 2)
     assert "log.jsonl:1: org_id must be" in dry_run(tmp_path, lines(WHOLE | {"org_id": "x" * 200}), rule).output
+
+
+def test_hooks_know_a_dry_run_and_a_test_loads_the_same_file(tmp_path):
+    (tmp_path / "noting_hooks.py").write_text(
+        "from tenterhook import Denied, Hooks\nhooks = Hooks()\n@hooks.on_session_start(timeout=30)\n"
+        "def note(event):\n    raise Denied(f'dry_run_{event.dry_run}')\n"
+    )
+    (tmp_path / "log.jsonl").write_text(lines(WHOLE))
+    (config := tmp_path / "tenterhook.toml").write_text(f'hooks = "noting_hooks.py"\n[[policy]]\n{DENY}')
+    assert (
+        "dry_run_True"
+        in CliRunner()
+        .invoke(main, ["replay", str(tmp_path / "log.jsonl"), "--dry-run", "--config", str(config)])
+        .output
+    )
+    for point, code in (("on_session_start", "dry_run_False"), ("pre_tool_call", "tool_not_allowed")):
+        with pytest.raises(Denied, match=code):
+            fire(load(config), point, {"ToolName": "refund"})
+    config.write_text('[[policy]]\nuse = "tool"')
+    with pytest.raises(ConfigError, match=r"tenterhook.toml:2: unknown policy 'tool'; did you mean tools"):
+        load(config)

@@ -89,7 +89,7 @@ def _as_chat(group: list[Item], names: dict[str, str]) -> Chat | None:
         call_id, output = first.get("call_id") or first["id"], first.get("output")
         content = json.dumps(output, ensure_ascii=False) if first["type"] == "shell_call_output" else content_of(output)
         return build.tool_result(call_id, names.get(call_id, ""), content)
-    return None if role == "tool" else {"role": role, "content": content_of(first["content"])}
+    return None if role == "tool" or "content" not in first else {"role": role, "content": content_of(first["content"])}
 
 
 def _view(part: Item) -> Chat:

@@ -33,7 +33,7 @@ class Local:
     has_others = False
 
     def __init__(self, hook_set: HookSet, monitor: Monitor, options: Options, ledger: Ledger) -> None:
-        self._ledger = ledger
+        self._ledger, self._is_dry_run = ledger, monitor.is_dry_run
         self._engine = Engine(monitor, budget_s=options.budget_ms / 1000, on_denial=self._queue_denial)
         self._arrivals: asyncio.Queue[tuple[Header, Outgoing]] = asyncio.Queue()
         self._stop = asyncio.Event()
@@ -102,7 +102,8 @@ class Local:
     async def _fire(self, event: Outgoing, deadline: float) -> Answer:
         payload = payload_from(MSGPACK, event.payload, read_only=True)
         payload.check()
-        rewrite, refusal, hook = await self._engine.fire(_header(event), payload, write_fields, answer_by(deadline))
+        header = _header(event, self._is_dry_run)
+        rewrite, refusal, hook = await self._engine.fire(header, payload, write_fields, answer_by(deadline))
         if isinstance(refusal, HookFailed):
             raise refusal
         denial: Denied | None = for_caller(refusal, hook) if refusal else None
@@ -113,7 +114,7 @@ class Local:
     def _queue_denial(self, call: Header, header: Header, fields: dict[str, Any]) -> None:
         if self._engine.hook_set.at(header.point):
             self.emit_now(
-                Outgoing(header.id, header.point, Ids(*header[3:]), self.encode(fields), tracing.current()), 0
+                Outgoing(header.id, header.point, Ids(*header[3:6]), self.encode(fields), tracing.current()), 0
             )
 
     async def _store_arrivals(self, lanes: dict[str, "Lane[_Queued]"]) -> None:
@@ -168,5 +169,5 @@ def _done(value: T) -> Future[T]:
     return future
 
 
-def _header(event: Outgoing) -> Header:
-    return Header(event.id, time(), event.point, *event.ids)
+def _header(event: Outgoing, dry_run: bool = False) -> Header:
+    return Header(event.id, time(), event.point, *event.ids, dry_run)

@@ -15,6 +15,9 @@ Refusal = Denied | HookFailed
 class Monitor:
     """This one only logs failures. A host overrides what it wants to know."""
 
+    is_dry_run = False
+    """Whether the calls are only recordings."""
+
     def __init__(self) -> None:
         self._logs: dict[str, FailureLog] = {}
 

@@ -30,6 +30,7 @@ class Header(NamedTuple):
     org_id: str
     agent_id: str
     session_id: str
+    dry_run: bool = False
 
 
 class Field(Generic[T]):
@@ -112,6 +113,11 @@ class Event:
     @property
     def session_id(self) -> str:
         return self._header.session_id
+
+    @property
+    def dry_run(self) -> bool:
+        """True under `tenterhook replay --dry-run`, where the call is only a recording: cause no side effects."""
+        return self._header.dry_run
 
     @property
     def attempt(self) -> int:

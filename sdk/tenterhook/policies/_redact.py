@@ -33,7 +33,10 @@ def redact(
     finder = Finder(kinds, patterns or {})
 
     async def rewrite(event: Event) -> dict[str, Any] | None:
-        redaction, rewritable, changes = Redaction(finder, event._ends), POINTS[event.point].rewritable, {}
+        rewritable, changes, decoded_s = POINTS[event.point].rewritable, {}, event._payload.decoding_s()
+        for name in rewritable:
+            event._payload.field(name)
+        redaction = Redaction(finder, event._ends + event._payload.decoding_s() - decoded_s)  # That time is free.
         for name in _REWRITTEN:
             if name in rewritable:
                 if (old := event._payload.field(name)) is None:

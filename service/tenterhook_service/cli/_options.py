@@ -10,7 +10,7 @@ from click.core import ParameterSource
 
 from tenterhook_service.config.settings import SETTINGS, Settings, flag_of, variable_of
 from tenterhook_service.config.sources import config_path, find_config, without_effect
-from tenterhook_service.config.toml_file import DEFAULT_PATH, read_settings
+from tenterhook_service.config.toml_settings import DEFAULT_PATH, read_settings
 
 Command = Callable[..., None]
 

@@ -1,9 +1,8 @@
 import click
 
-from tenterhook.host import POINTS, Hook, is_async
+from tenterhook.host import POINTS, Hook, is_async, load_policy_set
 from tenterhook_service.cli._options import with_settings
 from tenterhook_service.cli._output import print_table
-from tenterhook_service.config.policy_set import load_policy_set
 from tenterhook_service.config.settings import SETTINGS, Settings
 from tenterhook_service.process.front_end import load_security
 from tenterhook_workers.queue.connection import Connection
@@ -16,7 +15,7 @@ def check(settings: Settings) -> None:
 
     It takes the flags of `serve`, and exits with 1 on a mistake that would stop `serve`.
     """
-    policy_set = load_policy_set(settings)
+    policy_set = load_policy_set(settings.hooks, settings.config)
     hooks = policy_set.hook_set
     settings.check_together()
     load_security(settings)

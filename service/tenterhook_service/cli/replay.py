@@ -5,11 +5,10 @@ from rich.console import Console
 from rich.progress import Progress
 
 from tenterhook import ConfigError, Session, Unavailable
-from tenterhook.host import POINTS, HostClient
+from tenterhook.host import POINTS, HostClient, load_policy_set
 from tenterhook_service.cli._options import with_settings
 from tenterhook_service.cli._output import plain, print_json, print_table
 from tenterhook_service.cli._target import Target, with_target
-from tenterhook_service.config.policy_set import load_policy_set
 from tenterhook_service.config.settings import FILE, Settings
 from tenterhook_service.replay.conversations import Conversation, read_conversations
 from tenterhook_service.replay.dry_run import HookReport, blocking_part
@@ -112,7 +111,7 @@ def _session(client: HostClient, target: Target, file: Path, conversation: Conve
 
 
 def _dry_client(settings: Settings, target: Target) -> tuple[HostClient, HookReport]:
-    policy_set = load_policy_set(settings)
+    policy_set = load_policy_set(settings.hooks, settings.config)
     by_hook = HookReport(policy_set)
     hook_set, timeout = blocking_part(policy_set), target.options["timeout"]
     return HostClient(hook_set, by_hook, budget_ms=settings.budget_ms, timeout=timeout), by_hook

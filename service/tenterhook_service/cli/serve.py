@@ -2,8 +2,8 @@ from pathlib import Path
 
 import click
 
+from tenterhook.host import load_policy_set
 from tenterhook_service.cli._options import as_child, with_settings
-from tenterhook_service.config.policy_set import load_policy_set
 from tenterhook_service.config.settings import SETTINGS, Settings
 from tenterhook_service.process import front_end
 from tenterhook_service.process.main import run_process
@@ -22,5 +22,5 @@ def serve(settings: Settings, report_to: Path | None) -> None:
     tenterhook serve --hooks hooks.py
     tenterhook serve --hooks hooks.py --redis redis://127.0.0.1:6379
     """
-    policy_set = load_policy_set(settings)
+    policy_set = load_policy_set(settings.hooks, settings.config)
     run_process(settings, lambda stop: front_end.serve(settings, policy_set, stop, report_to))

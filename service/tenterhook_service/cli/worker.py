@@ -3,11 +3,11 @@ from pathlib import Path
 
 import click
 
+from tenterhook.host import load_policy_set
 from tenterhook_service.cli._options import as_child, with_settings
-from tenterhook_service.config.policy_set import load_policy_set
 from tenterhook_service.config.settings import OF_REDIS, OF_WORKER, Settings
 from tenterhook_service.config.sources import find_config
-from tenterhook_service.config.toml_file import DEFAULT_PATH
+from tenterhook_service.config.toml_settings import DEFAULT_PATH
 from tenterhook_service.process.main import run_process
 from tenterhook_service.process.worker import work
 
@@ -27,5 +27,5 @@ def worker(settings: Settings, report_to: Path | None, policies: Path | None) ->
     if policies:
         given = policies.parent if policies.name == DEFAULT_PATH.name else policies  # That one may not be there yet.
         settings = replace(settings, config=find_config(given))
-    policy_set = load_policy_set(settings)
+    policy_set = load_policy_set(settings.hooks, settings.config)
     run_process(settings, lambda stop: work(settings, policy_set, stop, report_to))

@@ -10,11 +10,20 @@ from typing import Any, Protocol
 from prometheus_client import CollectorRegistry, Counter, Gauge
 
 from tenterhook import ConfigError
-from tenterhook.host import HookSet, describe, import_libraries
-from tenterhook_service.config.loader import as_config_error
-from tenterhook_service.config.policy_set import PolicySet, build_each, find_policy
-from tenterhook_service.config.text_files import TextFile, read_text
-from tenterhook_service.config.toml_file import read_policies, read_settings, settings_as_written
+from tenterhook.host import (
+    HookSet,
+    PolicySet,
+    TextFile,
+    as_config_error,
+    build_each,
+    describe,
+    find_policy,
+    import_libraries,
+    read_policies,
+    read_text,
+    settings_as_written,
+)
+from tenterhook_service.config.toml_settings import read_settings
 
 log = logging.getLogger("tenterhook")
 

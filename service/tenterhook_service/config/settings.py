@@ -7,9 +7,8 @@ from typing import Any
 import click
 
 from tenterhook import ConfigError
-from tenterhook.host import BUDGET_S
+from tenterhook.host import BUDGET_S, TextFile
 from tenterhook_service.config.address import Address
-from tenterhook_service.config.text_files import TextFile
 from tenterhook_workers.queue.consumer import WorkerLimits
 from tenterhook_workers.queue.keys import DEFAULT_NAMESPACE, Keys
 from tenterhook_workers.queue.producer import Bound

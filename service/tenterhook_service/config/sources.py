@@ -8,9 +8,9 @@ from typing import Any
 
 import click
 
+from tenterhook.host import TextFile, read_text
 from tenterhook_service.config.settings import SETTINGS, Settings, flag_of, variable_of
-from tenterhook_service.config.text_files import TextFile, read_text
-from tenterhook_service.config.toml_file import DEFAULT_PATH
+from tenterhook_service.config.toml_settings import DEFAULT_PATH
 
 _PREFIX = variable_of("")
 # Those of `fire` and `replay`, which may be set in the same shell.

@@ -5,8 +5,7 @@ import re
 from pathlib import Path
 
 from tenterhook import ConfigError
-from tenterhook.host import UUID, normal_id
-from tenterhook_service.config.text_files import read_text
+from tenterhook.host import UUID, normal_id, read_text
 from tenterhook_service.frontend.errors import Unauthenticated
 
 _TOKEN = re.compile(r"[A-Za-z0-9._~+/=-]{16,512}")

@@ -132,7 +132,7 @@ class FrontEnd:
                 raise Invalid(str(error)) from None
         hooks = self._engine.hook_set.at(header.point)
         owed = [hook.name for hook in hooks if hook.covers(header)] if hooks else None
-        return Envelope(header.id, *header[2:], owed, tracing.current(), encoding, data)
+        return Envelope(header.id, *header[2:6], owed, tracing.current(), encoding, data)
 
     async def _put(self, envelopes: list[Envelope]) -> None:
         try:

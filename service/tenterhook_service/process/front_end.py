@@ -9,11 +9,11 @@ from typing import NamedTuple
 
 import grpc
 
+from tenterhook.host import PolicySet
 from tenterhook_service.admin import api
 from tenterhook_service.admin.access import Access
 from tenterhook_service.admin.http import StatusSource, ThisProcess, reporting_to_parent, serving_http
 from tenterhook_service.config.address import Address
-from tenterhook_service.config.policy_set import PolicySet
 from tenterhook_service.config.reload import Reloader
 from tenterhook_service.config.settings import DEFAULT_HTTP, OF_WORKER, Settings
 from tenterhook_service.frontend.access import Tokens

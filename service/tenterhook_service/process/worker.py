@@ -5,8 +5,8 @@ import logging
 from contextlib import AsyncExitStack
 from pathlib import Path
 
+from tenterhook.host import PolicySet
 from tenterhook_service.admin.http import StatusSource, ThisProcess, reporting_to_parent, serving_http
-from tenterhook_service.config.policy_set import PolicySet
 from tenterhook_service.config.reload import Reloader
 from tenterhook_service.config.settings import Settings
 from tenterhook_service.process import private_redis

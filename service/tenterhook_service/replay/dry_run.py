@@ -7,8 +7,7 @@ from dataclasses import dataclass, field, replace
 from typing import Any
 
 from tenterhook import Denied, NeedsApproval
-from tenterhook.host import Header, Hook, HookSet, Monitor, Rewrite, for_caller
-from tenterhook_service.config.policy_set import PolicySet
+from tenterhook.host import Header, Hook, HookSet, Monitor, PolicySet, Rewrite, for_caller
 from tenterhook_service.replay.report import percentiles_ms, rows
 
 _EXAMPLES = 3
@@ -25,6 +24,8 @@ class _Tally:
 
 
 class HookReport(Monitor):
+    is_dry_run = True
+
     def __init__(self, policy_set: PolicySet) -> None:
         super().__init__()
         self.lines: dict[str, int] = {}

@@ -7,7 +7,7 @@ from prometheus_client import CollectorRegistry
 from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, HistogramMetricFamily, Metric
 from prometheus_client.registry import Collector
 
-from tenterhook.host import POINTS, Hook, Monitor, Outcome
+from tenterhook.host import POINTS, Hook, Monitor, Outcome, usage_estimates
 from tenterhook_workers.fleet.activity import Activity
 from tenterhook_workers.fleet.timings import Timings
 from tenterhook_workers.queue.snapshot import DROP_REASONS, Snapshot
@@ -40,6 +40,9 @@ class HookMetrics(Monitor, Collector):
             for outcome, count in runs.items():
                 counters.add_metric([*point_and_hook, outcome], count)
         yield from (counters, histogram)
+        yield CounterMetricFamily(
+            "tenterhook_usage_estimates", "Calls that a quota had to estimate.", usage_estimates()
+        )
 
 
 class QueueMetrics(Collector):

@@ -10,8 +10,9 @@ import traceback
 from pathlib import Path
 from types import ModuleType
 
-from tenterhook import ConfigError, Hooks
-from tenterhook.host import HookSet, hook_set_of
+from tenterhook._registry.hook_set import HookSet
+from tenterhook._registry.hooks import Hooks, hook_set_of
+from tenterhook.errors import ConfigError
 
 _LIBRARY_PATHS = tuple({sysconfig.get_path(name) for name in ("stdlib", "purelib", "platlib")})
 _OUR_PACKAGES = ("tenterhook", "tenterhook_workers", "tenterhook_service")

@@ -4,18 +4,10 @@ import re
 import tomllib
 import unicodedata
 from itertools import pairwise
-from pathlib import Path
 from typing import Any, NamedTuple
 
-import click
-
-from tenterhook import ConfigError
-from tenterhook.host import suggest
-from tenterhook_service.config.loader import names_a_file
-from tenterhook_service.config.settings import SETTINGS
-from tenterhook_service.config.text_files import TextFile
-
-DEFAULT_PATH = Path("tenterhook.toml")
+from tenterhook._config.text_files import TextFile
+from tenterhook.errors import ConfigError
 
 _POLICY_HEADER = re.compile(r"""^[ \t]*\[\[[ \t"']*policy["' \t]*\]\]""", re.MULTILINE | re.IGNORECASE)
 
@@ -28,7 +20,7 @@ class PolicyTable(NamedTuple):
     """Where it is in the file's text."""
 
     def place(self, key: str = "") -> str:
-        return _place(self.file, key if key in self.keys else "policy", self.start, self.end)
+        return place_in(self.file, key if key in self.keys else "policy", self.start, self.end)
 
     def place_of_message(self, message: str) -> str:
         """A message about a setting begins with its key."""
@@ -39,7 +31,7 @@ def read_policies(file: TextFile) -> list[PolicyTable]:
     """Only their shape is checked."""
     tables = _keys(file, _parse(file)).get("policy", [])
     if not (isinstance(tables, list) and all(isinstance(table, dict) for table in tables)):
-        raise ConfigError(f"{_place(file, 'policy')}: begin each policy with [[policy]], in double brackets")
+        raise ConfigError(f"{place_in(file, 'policy')}: begin each policy with [[policy]], in double brackets")
     starts = [found.start() for found in _POLICY_HEADER.finditer(file.text)]
     spans = list(pairwise([*starts, len(file.text)]))
     if len(spans) != len(tables):  # They are written inline.
@@ -49,29 +41,6 @@ def read_policies(file: TextFile) -> list[PolicyTable]:
 
 def settings_as_written(file: TextFile) -> dict[str, Any]:
     return {name: value for name, value in _keys(file, _parse(file)).items() if name != "policy"}
-
-
-def read_settings(file: TextFile, wanted: tuple[str, ...]) -> dict[str, Any]:
-    """The wanted settings. Every key is checked, so that a typo fails whichever command meets it first."""
-    values: dict[str, Any] = {}
-    for name, value in settings_as_written(file).items():
-        place = _place(file, name)
-        if name not in SETTINGS:
-            raise ConfigError(f"{place}: unknown key {name!r}; {suggest(name, [*SETTINGS, 'policy'])}")
-        kind = SETTINGS[name].metadata["type"]
-        if not isinstance(value, str | int | float):
-            raise ConfigError(f"{place}: {name} takes one value, not a {type(value).__name__}")
-        if not isinstance(value, str) and (kind is click.STRING or isinstance(kind, click.Path)):
-            raise ConfigError(f"{place}: {name} takes text in quotes")
-        if name not in wanted and isinstance(kind, click.Path):
-            continue  # A worker need not have the front end's key file.
-        if isinstance(kind, click.Path) or (name == "hooks" and names_a_file(str(value))):
-            value = file.path.parent / Path(str(value)).expanduser()
-        try:
-            values[name] = kind.convert(str(value), None, None)
-        except click.BadParameter as error:
-            raise ConfigError(f"{place}: {name}: {error.message}") from None
-    return {name: value for name, value in values.items() if name in wanted}
 
 
 def _parse(file: TextFile) -> dict[str, Any]:
@@ -93,12 +62,12 @@ def _keys(file: TextFile, table: dict[str, Any], start: int = 0) -> dict[str, An
     named: dict[str, Any] = {}
     for key, value in table.items():
         if (name := key.lower().replace("-", "_")) in named:
-            raise ConfigError(f"{_place(file, key, start, as_spelt=True)}: {name} is set twice, in two spellings")
+            raise ConfigError(f"{place_in(file, key, start, as_spelt=True)}: {name} is set twice, in two spellings")
         named[name] = value
     return named
 
 
-def _place(file: TextFile, name: str, start: int = 0, end: int | None = None, *, as_spelt: bool = False) -> str:
+def place_in(file: TextFile, name: str, start: int = 0, end: int | None = None, *, as_spelt: bool = False) -> str:
     spelt = re.escape(name) if as_spelt else f"(?i:{re.escape(name).replace('_', '[_-]')})"
     pattern = re.compile(rf"""^[ \t\["']*{spelt}["' \t]*[=.\]]""", re.MULTILINE)
     found = pattern.search(file.text, start, end or len(file.text))

@@ -6,11 +6,15 @@ from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from importlib.metadata import entry_points
 
-from tenterhook import ConfigError, policies
-from tenterhook.host import HookSet, Policy, policy_hooks, suggest
-from tenterhook_service.config.loader import as_config_error, load_hooks
-from tenterhook_service.config.settings import Settings
-from tenterhook_service.config.toml_file import PolicyTable, read_policies
+from tenterhook import policies
+from tenterhook._config.loader import as_config_error, load_hooks
+from tenterhook._config.text_files import TextFile
+from tenterhook._config.toml_file import PolicyTable, read_policies
+from tenterhook._model.names import suggest
+from tenterhook._registry.hook_set import HookSet
+from tenterhook._registry.hooks import policy_hooks
+from tenterhook._registry.policy import Policy
+from tenterhook.errors import ConfigError
 
 ENTRY_POINTS = "tenterhook.policies"
 
@@ -42,14 +46,14 @@ class PolicySet:
         return replace(self, hook_set=hook_set, parts=tuple(part for _, part in built))
 
 
-def load_policy_set(settings: Settings) -> PolicySet:
-    tables = read_policies(settings.config) if settings.config else []
-    if not (settings.hooks or tables):
+def load_policy_set(hooks: str | None, config: TextFile | None) -> PolicySet:
+    tables = read_policies(config) if config else []
+    if not (hooks or tables):
         raise ConfigError(
             "say where the hooks are, with --hooks FILE_OR_MODULE[:NAME], or give a --config with a [[policy]]; "
             "`tenterhook init` writes both"
         )
-    own, source = load_hooks(settings.hooks) if settings.hooks else (HookSet(), "")
+    own, source = load_hooks(hooks) if hooks else (HookSet(), "")
     return PolicySet(own, source, own).with_policies(list(build_each(tables, [find_policy(each) for each in tables])))
 
 

@@ -3,7 +3,7 @@
 from pathlib import Path
 from typing import NamedTuple
 
-from tenterhook import ConfigError
+from tenterhook.errors import ConfigError
 
 
 class TextFile(NamedTuple):

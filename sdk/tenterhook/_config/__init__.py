@@ -1,0 +1,1 @@
+"""Loading a hooks file, and the policies of a tenterhook.toml."""
