@@ -211,6 +211,8 @@ def check_unrun(command, program):
             manifest = (ROOT / "deploy/kubernetes/tenterhook.yaml").read_text()
             needed = re.findall(rf"(?:secretKeyRef: {{name|secretName): {name},.*?key: ([\w-]+)", manifest)
             assert {re.fullmatch(r"--from-(?:literal|file)=([\w-]+).*", flag)[1] for flag in flags} == set(needed)
+        case ["kubectl", "create", "configmap", name, "--from-file=tenterhook.toml"]:
+            assert f"configMap: {{name: {name}," in (ROOT / "deploy/kubernetes/tenterhook.yaml").read_text()
         case _:
             raise AssertionError(f"nothing checks this command: {command}")
 
