@@ -123,7 +123,7 @@ def _chain_figures(plan: Plan, hooks: Hooks, requests: list[dict]) -> Figures:
         return elapsed
 
     async def best(engine: Engine, text: str) -> float:
-        request = {"Messages": [{"role": "user", "content": text}]}
+        request = {"Model": "large", "Messages": [{"role": "user", "content": text}]}
         return min([await seconds(engine, request) for _ in range(plan.size(3, 1))])
 
     async def run() -> Figures:

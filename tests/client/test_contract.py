@@ -18,6 +18,7 @@ import pydantic
 import pytest
 
 from tenterhook import AsyncClient, Client, ConfigError, Denied, HookFailed, NeedsApproval, PayloadError, Unavailable
+from tenterhook._client.waiting import run, run_async
 from tests.support.waiting import until
 
 
@@ -75,7 +76,9 @@ def test_fire_returns_the_whole_payload_under_the_callers_spellings(agent):
 
 
 def test_the_further_points_rewrite(agent):
-    assert agent.fire("pre_tool_call", {"Arguments": {"amount": 500}}) == {"Arguments": {"amount": 100}}
+    assert agent.fire("pre_tool_call", {"ToolName": "pay", "Arguments": {"amount": 500}})["Arguments"] == {
+        "amount": 100
+    }
     assert agent.fire("on_tool_result", {"Result": "a secret"}) == {"Result": "a [x]"}
     assert agent.fire("on_llm_response", {"Message": {"content": "Hi"}}) == {"Message": {"content": "Hi!"}}
 
@@ -232,8 +235,9 @@ def test_a_mistake_in_the_calling_code_raises(agent):
 
 def test_enforcing_points_follow_scope_from_either_face(agent):
     common = {"pre_llm_call", "pre_tool_call", "on_tool_result"}
-    assert agent.session._as_sync()._enforcing() == common | {"on_llm_response"}
-    assert asyncio.run(agent.begin("slow", "curt").session._as_async()._enforcing()) == common | {"on_session_start"}
+    core, other = agent.session._core, agent.session._ids._replace(org_id="slow", agent_id="curt")
+    assert run(core.enforcing(agent.session._ids)) == common | {"on_llm_response"}
+    assert asyncio.run(run_async(core.enforcing(other))) == common | {"on_session_start"}
 
 
 def test_threads_get_their_own_answers(agent):

@@ -12,6 +12,7 @@ import trustme
 
 from tenterhook import Client, ConfigError, Denied, HookFailed, Unavailable
 from tenterhook._client import front_ends
+from tenterhook._client.waiting import run
 from tests.support.processes import free_port
 from tests.support.v0alpha1 import AGENT, ORG, PACKAGE, FireHookRequest, FireHookResponse
 from tests.support.waiting import until
@@ -80,7 +81,7 @@ def test_an_outage_fails_closed_and_events_wait_within_the_bound(fleet):
         with pytest.raises(Unavailable, match=target):
             answerer(session, timeout=0.3)
         assert session_of(lenient).fire("pre_llm_call", {"Model": "m"}, timeout=0.1) == {"Model": "m"}
-        assert {"on_llm_response", "pre_llm_call"} <= session._enforcing()
+        assert {"on_llm_response", "pre_llm_call"} <= run(session._core.enforcing(session._ids))
         for number in range(15):
             session.emit("post_tool_call", {"Result": number})
         assert not client.flush(0.1)

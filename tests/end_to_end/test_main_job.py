@@ -138,7 +138,10 @@ def test_recorded_conversations_through_two_front_ends_and_two_workers(fleet, tr
     fleet.drained()
 
     guarded, queued = report["points"]["pre_llm_call"], report["points"]["post_tool_call"]
-    assert (guarded["calls"], guarded["denied"]) == (1163, 0)
+    assert (guarded["calls"], guarded["denied"]) == (
+        1163 + 100,
+        0,
+    )  # Each conversation ends with a request that has no reply.
     assert (queued["calls"], queued["denied"], queued["errors"]) == (577, 0, 0)
     # A conversation is one session here, so three overruns in a row disable the hook for the rest of it.
     assert {each["cause"] for each in report["refusals"]} <= {"timeout", "disabled"}
@@ -146,6 +149,7 @@ def test_recorded_conversations_through_two_front_ends_and_two_workers(fleet, tr
     assert guarded["errors"] < 100, "too many to blame on a busy machine"
     assert done.returncode == (1 if guarded["errors"] else 0)
     long = sum(each["role"] == "assistant" for messages in conversations for each in messages[21:])
+    long += sum(len(messages) > 20 for messages in conversations)
     assert long - guarded["errors"] <= guarded["rewritten"] <= long
     assert all(each.metric("tenterhook_hook_runs_total", outcome="ok") for each in front_ends)
 
