@@ -2,7 +2,7 @@
 
 Five policies: `models`, `tools`, `loop_limit`, `rule` and `redact` with every kind, on each recorded request. The
 time is the whole chain's, from the payload's bytes to the encoded changes. Its baseline is a chain with one hook that
-only reads the messages.
+only reads the messages. Nothing is remembered, so every message is scanned each time.
 
 Growth: the time for each byte of a 1 MB message over that of a 100 KB one, so 1 is linear. The figure is the worst of
 several texts, most of them made to be slow. `PIIMiddleware` is quadratic on some, so it gets only the first 20 KB, and
@@ -117,7 +117,8 @@ def _chain_figures(plan: Plan, hooks: Hooks, requests: list[dict]) -> Figures:
 
     async def seconds(engine: Engine, request: dict) -> float:
         data, began = write_msgpack(request), perf_counter()
-        verdict = await engine.fire(header, payload_from(MSGPACK, data, read_only=True), write_msgpack)
+        work = engine.work(header.org_id, len(data))
+        verdict = await engine.fire(header, payload_from(MSGPACK, data, read_only=True), write_msgpack, work)
         elapsed = perf_counter() - began
         expect("refusals", int(verdict.refusal is not None), 0)
         return elapsed
@@ -127,7 +128,7 @@ def _chain_figures(plan: Plan, hooks: Hooks, requests: list[dict]) -> Figures:
         return min([await seconds(engine, request) for _ in range(plan.size(3, 1))])
 
     async def run() -> Figures:
-        engine = Engine(Monitor(), budget_s=600)
+        engine = Engine(Monitor(), budget_s=600, memory_bytes=0)
         await engine.adopt(hook_set_of(hooks))
         figures = percentiles_ms([await seconds(engine, request) for request in requests])
         pairs = zip(_texts(large // 10), _texts(large), strict=True)

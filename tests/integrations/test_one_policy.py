@@ -146,7 +146,10 @@ async def test_hooks_get_the_same_payloads_and_the_same_audit_records(bench):
         for step, messages in enumerate([first, [*first, asked, *results]])
     ]
     said, shown = ({"role": "assistant", "content": f"It is {word}."} for word in (SECRET, "[hidden]"))
-    assert bench.payloads("on_llm_response") == [{"Model": "large", "Message": each} for each in (asked, said)]
+    assert bench.payloads("on_llm_response") == [
+        {"Model": "large", "Message": each, "Messages": messages}
+        for each, messages in ((asked, first), (said, [*first, asked, *results]))
+    ]
     spent = {"Model": "large", "InputTokens": INPUT_TOKENS, "OutputTokens": OUTPUT_TOKENS}
     assert unordered(bench.payloads("post_llm_call")) == unordered(
         {**spent, "Message": each} for each in (asked, shown)
@@ -157,9 +160,11 @@ async def test_hooks_get_the_same_payloads_and_the_same_audit_records(bench):
     refund = {"ToolName": "refund", "ToolCallID": "call_2", "Arguments": {"amount": 50}}
     paid = {**refund, "Arguments": {"amount": 49}, "Result": "paid 49"}
     assert unordered(bench.payloads("pre_tool_call")) == unordered(
-        {**each, "LoopCount": 0, "UserID": "ann"} for each in (lookup, delete, refund)
+        {**each, "LoopCount": 0, "UserID": "ann", "Messages": [*first, asked]} for each in (lookup, delete, refund)
     )
-    assert unordered(bench.payloads("on_tool_result")) == [paid, {**lookup, "Result": f"password {SECRET}"}]
+    assert unordered(bench.payloads("on_tool_result")) == [
+        {**each, "Messages": [*first, asked]} for each in (paid, {**lookup, "Result": f"password {SECRET}"})
+    ]
     assert unordered(bench.payloads("post_tool_call")) == [paid, {**lookup, "Result": "password [hidden]"}]
     assert {(each["org"], each["agent"]) for each in bench.records("post_tool_call")} == {("acme", "support")}
     assert bench.payloads("on_error") == []

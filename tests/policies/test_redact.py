@@ -168,7 +168,7 @@ def test_json_nested_in_strings_past_the_limit_is_refused():
 def test_it_stops_when_its_time_is_up():
     with pytest.raises(TimeoutError):
         FINDER.find(b"a@b.io", ends=0)
-    with Client(redacting(), budget_ms=5) as client, pytest.raises(HookFailed, match="ran out of time"):
+    with Client(redacting(timeout=0.05), timeout=30) as client, pytest.raises(HookFailed, match="ran out of time"):
         client.session(org_id="o", agent_id="a").fire("pre_llm_call", {"Messages": [user("GB82 " * 2_000_000)]})
 
 

@@ -40,7 +40,7 @@ class Rig(Monitor):
             await self.engine.adopt(hook_set_of(self.hooks))
         header = Header(str(uuid.uuid4()), 0, "pre_llm_call", org, "agent", session)
         payload, now = Payload.of(freeze(fields or {}), read_only=True), time.monotonic()
-        verdict = await self.engine.fire(header, payload, write_response, now + within_s)
+        verdict = await self.engine.fire(header, payload, write_response, self.engine.work(org, 0, now + within_s))
         if isinstance(verdict.refusal, HookFailed):
             return f"{verdict.hook} {verdict.refusal.cause}"
         return f"denied {verdict.refusal.code}" if verdict.refusal else verdict.rewrite.changes

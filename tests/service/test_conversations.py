@@ -65,8 +65,9 @@ def test_a_bad_line_is_named(tmp_path, text, cause):
 def test_other_forms_of_a_tool_call_fire_the_tool_points(tmp_path, asks, answer, call_id):
     (path := tmp_path / "older.jsonl").write_text(json.dumps({"messages": [asks, answer]}))
     call, fired = {"ToolName": "refund", "ToolCallID": call_id, "Arguments": {"amount": 5}}, dict(events(path))
-    assert fired["pre_tool_call"] == call | {"LoopCount": 0}
-    assert fired["on_tool_result"] == fired["post_tool_call"] == call | {"Result": "done"}
+    assert fired["pre_tool_call"] == call | {"LoopCount": 0, "Messages": [asks]}
+    assert fired["post_tool_call"] == call | {"Result": "done"}
+    assert fired["on_tool_result"] == call | {"Result": "done", "Messages": [asks]}
 
 
 @pytest.mark.parametrize("older", [None, "auto", {"name": None, "arguments": None}])

@@ -19,6 +19,8 @@ class ModelCall:
 
     def __init__(self, points: Points, model_name: str, messages: Any, tools: Any, step: int) -> None:
         self.points, self.model_name, self.messages, self.tools, self.step = points, model_name, messages, tools, step
+        self.conversation = messages
+        """As it was before `pre_llm_call` rewrote it."""
         self.is_held = False
         """Whether nothing of the reply may be streamed until `screen` has passed it."""
         self.tokens = (0, 0)
@@ -35,7 +37,7 @@ class ModelCall:
         `guards` are the caller's own, which judge the request after the hooks.
         """
         model, messages, tools = self.model_name, self.messages, self.tools
-        steps = unanswered_steps(messages, self.step)
+        self.conversation, steps = messages, unanswered_steps(messages, self.step)
         untried = steps.keys() - is_withheld.keys()
 
         async def attempt(*, withhold_untried: bool) -> None:
@@ -73,7 +75,8 @@ class ModelCall:
         """The hooks' rewrite of the reply, if they made one."""
         audit, self._is_under_way, self.was_screened = self._audit(reply), False, True
         try:
-            got = (await self.points.fire("on_llm_response", {"Message": reply, "Model": self.model_name}))["Message"]
+            sent = {"Message": reply, "Model": self.model_name, "Messages": self.conversation}
+            got = (await self.points.fire("on_llm_response", sent))["Message"]
             if got is not reply:
                 check_message(ai_message(got))
             audit["Message"] = got

@@ -13,20 +13,21 @@ def events_of(model: str, messages: list[Chat], tools: list[Any] | None) -> Iter
     system = next((text_of(each) for each in messages if role_of(each) in ("system", "developer")), "")
     yield "on_session_start", {"Model": model, "SystemPrompt": system, **offered}
     calls: dict[str, ToolUse] = {}
-    step = 0
+    step, replied = 0, messages[:0]
     for position, message in enumerate(messages):
         for result in results_in(message):
             about = _about(calls.get(result.call_id) or ToolUse(result.call_id, result.name, {}))
-            yield "on_tool_result", about | {"Result": result.content}
+            yield "on_tool_result", about | {"Result": result.content, "Messages": replied}
             yield "post_tool_call", about | {"Result": result.content}
         if (role := role_of(message)) == "user":
             step = 0
         elif role == "assistant":
-            yield "pre_llm_call", {"Model": model, "Messages": messages[:position], "LoopCount": step, **offered}
-            yield "on_llm_response", {"Model": model, "Message": message}
+            before, replied = messages[:position], messages[: position + 1]
+            yield "pre_llm_call", {"Model": model, "Messages": before, "LoopCount": step, **offered}
+            yield "on_llm_response", {"Model": model, "Message": message, "Messages": before}
             yield "post_llm_call", {"Model": model, "Message": message}
             for call in (asked := calls_in(message)):
-                yield "pre_tool_call", _about(call) | {"LoopCount": step}
+                yield "pre_tool_call", _about(call) | {"LoopCount": step, "Messages": replied}
             # Ids repeat within a conversation, so a result belongs to the latest message that has its id.
             calls, step = {call.id: call for call in asked}, step + 1
     if messages and role_of(messages[-1]) in ("user", "tool"):  # A request whose reply was not recorded.

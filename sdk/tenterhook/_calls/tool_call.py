@@ -1,7 +1,7 @@
 """One tool call, from `pre_tool_call` to `post_tool_call`."""
 
 import json
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from copy import deepcopy
 from time import monotonic
@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 
 from tenterhook._calls.points import Points, inside_tool
 from tenterhook._calls.tool_text import as_text, explain, text_of_failure
-from tenterhook._chat.build import parts_of
+from tenterhook._chat.build import Message, parts_of
 from tenterhook._chat.messages import parse_arguments, text_of
 from tenterhook.errors import Denied, NeedsApproval, PayloadError, TenterhookError
 
@@ -24,8 +24,10 @@ class Replacement(NamedTuple):
 class ToolCall:
     """Call `admit`, run the tool inside `running`, then call `screen`."""
 
-    def __init__(self, points: Points, name: str, call_id: str) -> None:
+    def __init__(self, points: Points, name: str, call_id: str, conversation: Sequence[Message] | None) -> None:
+        """`conversation` ends with the reply that made the call. It is None if the framework has not shown it."""
         self.name, self.id, self._points = name, call_id, points
+        self._context = {} if conversation is None else {"Messages": conversation}
         self.arguments: dict[str, Any] = {}
         self.is_rewritten = self._has_run = False
         self.asks: NeedsApproval | None = None
@@ -42,7 +44,7 @@ class ToolCall:
         try:
             parsed = parse_arguments(arguments) if isinstance(arguments, str) else _finite(arguments)
             self.arguments = deepcopy(dict(parsed))
-            about = {**self._about(), "LoopCount": step, "UserID": self._points.user_id}
+            about = {**self._about(), **self._context, "LoopCount": step, "UserID": self._points.user_id}
             got = await self._points.fire("pre_tool_call", about)
         except NeedsApproval as asks:
             self.asks, got = asks, asks.payload
@@ -78,7 +80,8 @@ class ToolCall:
         """`failure` is the tool's exception, or a name for it if the framework kept only its text."""
         try:
             with self._audited_if_cancelled():
-                got = (await self._points.fire("on_tool_result", {**self._about(), "Result": result}))["Result"]
+                sent = {**self._about(), **self._context, "Result": result}
+                got = (await self._points.fire("on_tool_result", sent))["Result"]
             are_parts = isinstance(got, list) and isinstance(result, list)
             passed = got if got is result else parts_of(got) if are_parts else as_text(got)
         except TenterhookError as error:

@@ -40,6 +40,8 @@ def _kept(tool: Any, permits: Test, denies: Test) -> Any:
         return tool if permits(tool) else None
     if not isinstance(tool, dict):
         raise _unreadable()
+    if len(tool) == 2 and tool.get("type") == "function" and (name := function_name(tool)):  # As nearly all are.
+        return tool if permits(name) else None
     if group := _key_of_list(tool, _GROUPS):
         if isinstance(name := member(tool, "name"), str):  # A namespace, whose members are also known as NAME.MEMBER.
             members = [] if denies(name) else kept_tools(tool[group], lambda each: not denies(f"{name}.{each}"), denies)

@@ -22,28 +22,23 @@ def steps_in(roles: Sequence[str]) -> int:
     return count
 
 
-def last_turn(messages: Sequence[Any], at_least: int) -> list[list[Any]]:
-    """The messages of each step since the user last spoke, latest first. Raises if one cannot be read.
+def last_turn(messages: Sequence[Any], at_least: int) -> Iterator[tuple[int, list[Any]]]:
+    """Each step since the user last spoke, latest first: where it begins, and its messages.
 
-    A context tail or a reminder has the user's role too, so it reads on until it has `at_least` steps.
+    A context tail or a reminder has the user's role too, so it reads on until it has `at_least` steps. It raises at
+    a message that it cannot read.
     """
-    steps: list[list[Any]] = []
-    results: list[Any] = []
-    following = None
-    for message in reversed(messages):
-        check_readable(message)
+    step: list[Any] = []
+    for index in reversed(range(len(messages))):
+        check_readable(message := messages[index])
         role = role_of(message)
-        if role == "user" and len(steps) >= at_least:
-            break
-        if role == "tool":
-            results.append(message)
-        elif role == "assistant":
-            if not (following and _is_one_reply(message, following)):
-                steps.append(results)
-            steps[-1].append(message)
-            results = []
-        following = message
-    return [step[::-1] for step in steps]
+        if role == "user" and at_least <= 0:
+            return
+        if role in ("tool", "assistant"):
+            step.append(message)
+        if role == "assistant" and not (index and _is_one_reply(messages[index - 1], message)):
+            yield index, step[::-1]
+            step, at_least = [], at_least - 1
 
 
 def outcomes_in(step: Sequence[Any]) -> Iterator[tuple[ToolUse, ToolResult | None]]:

@@ -103,7 +103,8 @@ class Local:
         payload = payload_from(MSGPACK, event.payload, read_only=True)
         payload.check()
         header = _header(event, self._is_dry_run)
-        rewrite, refusal, hook = await self._engine.fire(header, payload, write_fields, answer_by(deadline))
+        work = self._engine.work(header.org_id, len(event.payload), answer_by(deadline))
+        rewrite, refusal, hook = await self._engine.fire(header, payload, write_fields, work)
         if isinstance(refusal, HookFailed):
             raise refusal
         denial: Denied | None = for_caller(refusal, hook) if refusal else None

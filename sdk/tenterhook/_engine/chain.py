@@ -15,7 +15,11 @@ from tenterhook._model.denials import denial_in, for_caller
 from tenterhook._model.events import Header
 from tenterhook._model.payload import Payload
 from tenterhook._registry.hook import Hook
+from tenterhook._work.stalls import Stalls
+from tenterhook._work.work import Work
 from tenterhook.errors import Denied, HookFailed, NeedsApproval, PayloadError
+
+_BUILT_IN_SHADOW_S = 5.0
 
 
 class Verdict(NamedTuple):
@@ -34,12 +38,13 @@ class Chain:
         self, budget_s: float, breaker: Breaker, monitor: Monitor, on_denial: Callable[[Header, Hook, Denied], None]
     ) -> None:
         self.shadows: set[asyncio.Task[None]] = set()
+        self.stalls = Stalls()
         self._budget_s, self._breaker, self._monitor, self._on_denial = budget_s, breaker, monitor, on_denial
 
     async def run(
-        self, invokers: Sequence[Invoker], header: Header, payload: Payload, encode: Encode, deadline: float
+        self, invokers: Sequence[Invoker], header: Header, payload: Payload, encode: Encode, work: Work
     ) -> Verdict:
-        rewrite = Rewrite.of(payload)
+        rewrite, deadline = Rewrite.of(payload), work.ends
         # Two budgets: what optional hooks use counts against each other, but never against a required one.
         required_s = optional_s = self._budget_s
         shadows: list[tuple[Invoker, Payload]] = []
@@ -52,24 +57,26 @@ class Chain:
                 if hook.shadow:
                     shadows.append((invoker, rewrite.payload))
                     continue
-                if hook.required:
+                if hook.is_built_in:
+                    allowed_s, room_s = hook.timeout or math.inf, deadline - monotonic()
+                elif hook.required:
                     allowed_s, room_s = hook.timeout or required_s, deadline - monotonic()
                 else:  # It leaves half of the caller's time, so that the call can still be answered.
                     allowed_s, room_s = hook.timeout or optional_s, (deadline - monotonic()) / 2
-                rewrite, refusal, spent_s = await self._step(invoker, header, rewrite, encode, allowed_s, room_s)
+                rewrite, refusal, spent_s = await self._step(invoker, header, rewrite, encode, work, allowed_s, room_s)
                 if isinstance(refusal, NeedsApproval) and hook.point.may_ask:
                     asking = asking or (hook, refusal)
                 elif isinstance(refusal, Denied):
                     return self._denied(header, rewrite, hook, refusal)
                 elif refusal and hook.required:
                     return Verdict(rewrite, refusal, hook.name)
-                if not hook.timeout:
+                if not (hook.timeout or hook.is_built_in):
                     optional_s -= spent_s
                     required_s -= spent_s if hook.required else 0
             return self._denied(header, rewrite, *asking) if asking else Verdict(rewrite)
         finally:
             for invoker, seen in shadows:
-                self.shadows.add(task := asyncio.create_task(self._shadow(invoker, header, seen, encode)))
+                self.shadows.add(task := asyncio.create_task(self._shadow(invoker, header, seen, encode, work)))
                 task.add_done_callback(self.shadows.discard)
 
     def _denied(self, header: Header, rewrite: Rewrite, hook: Hook, denial: Denied) -> Verdict:
@@ -78,15 +85,23 @@ class Chain:
         self._on_denial(header, hook, denial)
         return Verdict(rewrite, denial, hook.name)
 
-    async def _shadow(self, invoker: Invoker, header: Header, payload: Payload, encode: Encode) -> None:
+    async def _shadow(self, invoker: Invoker, header: Header, payload: Payload, encode: Encode, work: Work) -> None:
         """Runs after the reply, on the payload as it was at the hook's place in the chain."""
-        allowed_s = invoker.hook.timeout or self._budget_s
-        _, refusal, _ = await self._step(invoker, header, Rewrite.of(payload), encode, allowed_s, math.inf)
+        hook, work.ends = invoker.hook, math.inf
+        allowed_s = hook.timeout or (_BUILT_IN_SHADOW_S if hook.is_built_in else self._budget_s)
+        _, refusal, _ = await self._step(invoker, header, Rewrite.of(payload), encode, work, allowed_s, math.inf)
         if isinstance(refusal, Denied):
-            self._on_denial(header, invoker.hook, refusal)
+            self._on_denial(header, hook, refusal)
 
     async def _step(
-        self, invoker: Invoker, header: Header, rewrite: Rewrite, encode: Encode, allowed_s: float, room_s: float
+        self,
+        invoker: Invoker,
+        header: Header,
+        rewrite: Rewrite,
+        encode: Encode,
+        work: Work,
+        allowed_s: float,
+        room_s: float,
     ) -> tuple[Rewrite, Refusal | None, float]:
         """Only the hook's own time is spent: not its wait for the event loop, which other calls are using.
 
@@ -104,7 +119,16 @@ class Chain:
         if disabled or limit_s <= 0:
             monitor.ran(hook, "skipped", 0.0)
             return rewrite, HookFailed(hook.name, "disabled" if disabled else "timeout"), 0.0
-        run = await invoker.call(hook.point.event(header, rewrite.payload), limit_s, room_s - limit_s)
+        event = hook.point.event(header, rewrite.payload)
+        event._work = work
+        if hook.is_built_in:
+            run = await invoker.call_built_in(event, limit_s)
+        else:
+            self.stalls.watch(limit_s)
+            given = work.turns.given
+            run = await invoker.call(event, limit_s, room_s - limit_s)
+            if _is_late(run) and self._overran_by_itself(run, hook, has_shared=work.turns.given != given):
+                self._breaker.failed((hook.name, header.org_id, header.session_id), header.id)
         after, refusal = self._judge(hook, header, run, rewrite, encode)
         monitor.judged(hook, header, run.elapsed_s, rewrite, after, refusal)
         return after, refusal, run.elapsed_s
@@ -114,10 +138,7 @@ class Chain:
     ) -> tuple[Rewrite, Refusal | None]:
         error, monitor = run.error, self._monitor
         key = (hook.name, header.org_id, header.session_id)
-        # The clock decides, since a hook that blocks the loop ends before any timer can fire.
-        if run.timed_out or run.elapsed_s > run.timeout_s:
-            if _overran_by_itself(run, hook.timeout or self._budget_s):
-                self._breaker.failed(key, header.id)
+        if _is_late(run):
             monitor.failed(hook, header, None)
             monitor.ran(hook, "timeout", run.elapsed_s)
             return rewrite, HookFailed(hook.name, "timeout")
@@ -142,9 +163,16 @@ class Chain:
         monitor.ran(hook, "error", run.elapsed_s)
         return rewrite, HookFailed(hook.name)
 
+    def _overran_by_itself(self, run: Run, hook: Hook, *, has_shared: bool) -> bool:
+        """False if its time went to earlier hooks, the caller's deadline, a pause of the process or other calls."""
+        allowance_s, (paused_s, computed_s) = hook.timeout or self._budget_s, self.stalls.since(run.started)
+        lost_s = paused_s + (computed_s if has_shared else 0)
+        if not run.timed_out:
+            return run.elapsed_s - lost_s > allowance_s
+        had_its_time = run.timeout_s >= 0.8 * allowance_s and lost_s < allowance_s / 2
+        return had_its_time and run.elapsed_s < run.timeout_s + allowance_s
 
-def _overran_by_itself(run: Run, allowance_s: float) -> bool:
-    """False when earlier hooks, the caller's deadline or a stalled loop left it too little time."""
-    if not run.timed_out:
-        return run.elapsed_s > allowance_s
-    return run.timeout_s >= 0.8 * allowance_s and run.elapsed_s < run.timeout_s + allowance_s
+
+def _is_late(run: Run) -> bool:
+    """The clock decides, since a hook that blocks the loop ends before any timer can fire."""
+    return run.timed_out or run.elapsed_s > run.timeout_s

@@ -21,6 +21,10 @@ from tenterhook._registry.counters import CounterStore
 from tenterhook._registry.hook import Hook
 from tenterhook._registry.hook_set import HookSet
 from tenterhook._registry.lifespans import Close, Lifespan
+from tenterhook._work.mapping import MappingWork
+from tenterhook._work.memory import MEMORY_BYTES, Memory
+from tenterhook._work.turns import Turns
+from tenterhook._work.work import Work
 from tenterhook.errors import Denied, HookFailed
 
 BUDGET_S = 0.030
@@ -38,12 +42,13 @@ class Engine:
         monitor: Monitor,
         *,
         budget_s: float = BUDGET_S,
+        memory_bytes: int = MEMORY_BYTES,
         breaker: Breaker | None = None,
         counter_store: CounterStore | None = None,
         on_denial: Callable[[Header, Header, dict[str, Any]], None] = lambda call, header, fields: None,
     ) -> None:
         """`on_denial` gets the call that was denied, and the header and fields of its `on_denial` event."""
-        self.hook_set = HookSet()
+        self.hook_set, self.memory, self._turns = HookSet(), Memory(memory_bytes), Turns()
         self.new_id = event_ids().__next__
         self._monitor, self._counter_store, self._on_denial = monitor, counter_store, on_denial
         self._chain = Chain(budget_s, breaker or Breaker(), monitor, self._report_denial)
@@ -81,11 +86,17 @@ class Engine:
         await self._release(set(old.hooks).difference(self.hook_set.hooks), lifespans)
 
     async def close(self) -> None:
+        self._turns.close()
+        self._chain.stalls.close()
         await self._release(list(self._invokers), list(self._lifespans))
 
-    async def fire(self, header: Header, payload: Payload, encode: Encode, deadline: float = math.inf) -> Verdict:
-        """Runs a blocking point. The caller's `deadline` is a time of `time.monotonic`."""
-        return await self._chain.run(self._at[header.point], header, payload, encode, deadline)
+    def work(self, org_id: str, size: int = 0, deadline: float = math.inf) -> Work:
+        """For a call of this many bytes. The caller's `deadline` is a time of `time.monotonic`."""
+        return MappingWork(self.memory, self._turns, org_id, size, deadline)
+
+    async def fire(self, header: Header, payload: Payload, encode: Encode, work: Work) -> Verdict:
+        """Runs a blocking point."""
+        return await self._chain.run(self._at[header.point], header, payload, encode, work)
 
     def rewrites_before_storage(self, point: str) -> bool:
         return bool(self._at[point])

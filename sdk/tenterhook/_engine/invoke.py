@@ -100,6 +100,19 @@ class Invoker:
             self.abandon(run)
         return run
 
+    async def call_built_in(self, event: Event, timeout_s: float) -> Run:
+        """With no task or timer, which would cost more than it does. It never blocks, and watches its own time."""
+        run = Run(event, timeout_s, id, started=monotonic())
+        event._ends = run.started + timeout_s
+        try:
+            run.value = await self._function(event)
+        except TimeoutError:
+            run.timed_out = True
+        except Exception as error:
+            run.error = error
+        run.elapsed_s = monotonic() - run.started
+        return run
+
     def abandon(self, run: Run) -> None:
         """Ends the wait for a run, and stops the hook if it can be stopped. `on_finish` is not called."""
         run.finished = True

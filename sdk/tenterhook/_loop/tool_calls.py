@@ -1,6 +1,6 @@
 """One tool call as operations, with the gate. It always yields a result."""
 
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Sequence
 
 from tenterhook._calls.tool_call import Replacement, ToolCall
 from tenterhook._calls.tool_text import as_text, not_approved, text_of_failure
@@ -17,9 +17,11 @@ from tenterhook.errors import NeedsApproval
 Gate = Callable[[GateWaitData], bool | Awaitable[bool]]
 
 
-async def result_of(scope: Scope, asked: ToolUse, tool: Tool | None, gate: Gate | None, step: int) -> Message:
+async def result_of(
+    scope: Scope, asked: ToolUse, conversation: Sequence[Message], tool: Tool | None, gate: Gate | None, step: int
+) -> Message:
     """`tool` is None unless the request offered it."""
-    call, text = ToolCall(scope.points, asked.name, asked.id), None
+    call, text = ToolCall(scope.points, asked.name, asked.id, conversation), None
     objection = await call.ask(asked.arguments or "", step, is_offered=tool is not None)
     try:
         # A call that is refused already is still an operation, so that observers see every call.

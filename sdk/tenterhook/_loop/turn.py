@@ -55,15 +55,16 @@ class Turn:
         scope = self._scope.within(step_id=str(uuid.uuid4()))
         async with scope.start(Operation.STEP, StepData(index)):
             self.stage = "llm_call"
-            request = Request(setup.model.name, setup.system, messages, setup.specs)
+            request = held = Request(setup.model.name, setup.system, messages, setup.specs)
             request, reply, self.finish_reason = await infer(
                 scope, setup, request, index, self._admitted, self._on_event
             )
             self.stage = "turn"
             offered = {name: setup.tools.get(name) for name in map(function_name, request.tools) if name}
+            conversation = [*held.chat_messages(), reply]
             async with asyncio.TaskGroup() as group:
                 results = [
-                    group.create_task(result_of(scope, asked, offered.get(asked.name), self._gate, index))
+                    group.create_task(result_of(scope, asked, conversation, offered.get(asked.name), self._gate, index))
                     for asked in calls_in(reply)
                 ]
             return FrozenList([reply, *(each.result() for each in results)])

@@ -1,6 +1,6 @@
 """What a hook receives and what it may return."""
 
-from collections.abc import Mapping
+from collections.abc import Awaitable, Callable, Mapping
 from datetime import UTC, datetime
 from typing import Any, ClassVar, Generic, NamedTuple, NoReturn, Self, TypedDict, TypeVar, overload
 
@@ -72,9 +72,11 @@ class Field(Generic[T]):
 class Event:
     """One firing of a point, as one hook sees it."""
 
-    __slots__ = ("_attempt", "_ends", "_header", "_payload", "_trace")
+    __slots__ = ("_attempt", "_ends", "_header", "_payload", "_trace", "_work")
     _ends: float
     """The `time.monotonic` at which the hook runs out of time."""
+    _work: Any
+    """At a blocking point, the call's `Work`."""
     _fields: ClassVar[dict[str, Field[Any]]] = {}
 
     def __init_subclass__(cls) -> None:
@@ -134,6 +136,22 @@ class Event:
         return f"<{type(self).__name__} id={self.id!r} org_id={self.org_id!r} attempt={self.attempt}>"
 
 
+class _InConversation(Event):
+    __slots__ = ()
+    messages: Field[list[dict[str, Any]]]
+
+    @overload
+    async def map_messages(self, function: Callable[[dict[str, Any]], Awaitable[T]]) -> list[T]: ...
+    @overload
+    async def map_messages(self, function: Callable[[dict[str, Any]], T]) -> list[T]: ...
+    async def map_messages(self, function: Callable[[dict[str, Any]], Any]) -> list[Any]:
+        """`[function(message) for message in event.messages]`, but each result is remembered for this org.
+
+        The function is plain or async, and must depend on the message alone. A failure is not remembered.
+        """
+        return await self._work.map(function, self.messages, self._payload)  # type: ignore[no-any-return]
+
+
 class OnSessionStart(Event):
     """A session is about to begin."""
 
@@ -152,7 +170,7 @@ class OnSessionStartOut(TypedDict, total=False):
     Metadata: dict[str, Any]
 
 
-class PreLLMCall(Event):
+class PreLLMCall(_InConversation):
     """A request is about to go to a model."""
 
     __slots__ = ()
@@ -190,7 +208,7 @@ class OnError(Event):
     message = Field[str]("Message", str)
 
 
-class PreToolCall(Event):
+class PreToolCall(_InConversation):
     """A tool is about to run."""
 
     __slots__ = ()
@@ -199,13 +217,14 @@ class PreToolCall(Event):
     tool_call_id = Field[str]("ToolCallID", str)
     loop_count = Field[int]("LoopCount", int)
     user_id = Field[str]("UserID", str)
+    messages = Field[list[dict[str, Any]]]("Messages", list)
 
 
 class PreToolCallOut(TypedDict, total=False):
     Arguments: dict[str, Any]
 
 
-class OnToolResult(Event):
+class OnToolResult(_InConversation):
     """A tool's result is about to go to the model."""
 
     __slots__ = ()
@@ -213,18 +232,20 @@ class OnToolResult(Event):
     tool_name = Field[str]("ToolName", str)
     tool_call_id = Field[str]("ToolCallID", str)
     arguments = Field[dict[str, Any]]("Arguments", dict)
+    messages = Field[list[dict[str, Any]]]("Messages", list)
 
 
 class OnToolResultOut(TypedDict, total=False):
     Result: Any
 
 
-class OnLLMResponse(Event):
+class OnLLMResponse(_InConversation):
     """A model's reply is about to be used."""
 
     __slots__ = ()
     message = Field[dict[str, Any]]("Message", dict)
     model = Field[str]("Model", str)
+    messages = Field[list[dict[str, Any]]]("Messages", list)
 
 
 class OnLLMResponseOut(TypedDict, total=False):

@@ -46,9 +46,12 @@ class FrozenList(list[Any]):
         return list, (list(self),)
 
 
+_FROZEN = frozenset({str, bool, FrozenDict, FrozenList})
+
+
 def freeze(value: Any, depth: int = MAX_DEPTH) -> Any:
     """A read-only copy of a JSON value. Parts that are read-only already are shared, not copied."""
-    if value is None or type(value) in (str, bool, FrozenDict, FrozenList):
+    if value is None or type(value) in _FROZEN:
         return value
     if isinstance(value, str):
         return str.__str__(value)
@@ -67,5 +70,7 @@ def freeze(value: Any, depth: int = MAX_DEPTH) -> Any:
             raise PayloadError("the keys of an object must be strings")
         return FrozenDict({key: freeze(item, depth - 1) for key, item in value.items()})
     if isinstance(value, list | tuple):
+        if _FROZEN.issuperset(map(type, value)):
+            return FrozenList(value)
         return FrozenList([freeze(item, depth - 1) for item in value])
     raise PayloadError(f"a value of type {type(value).__name__} is not JSON")

@@ -1,6 +1,7 @@
 """A payload's fields: found whatever their spelling, and decoded only when read."""
 
-from collections.abc import Callable, Collection, Mapping
+from collections.abc import Callable, Collection, Iterator, Mapping
+from contextlib import contextmanager
 from time import monotonic
 from typing import Any, Self
 
@@ -47,8 +48,20 @@ class Payload:
         """Raises now if the bytes do not decode."""
         self._opened()
 
+    @contextmanager
+    def uncharged(self) -> Iterator[None]:
+        """Around work that is ours, and not that of the hook which asked for it."""
+        if self._decoding_since:  # Another is counting this time already.
+            yield
+            return
+        self._decoding_since = began = monotonic()
+        try:
+            yield
+        finally:
+            self._decoded_s, self._decoding_since = self._decoded_s + monotonic() - began, 0.0
+
     def decoding_s(self) -> float:
-        """The time that decoding its fields has taken, with any that a thread is decoding now."""
+        """The time that was `uncharged`, with any that is going on now."""
         since = self._decoding_since
         return self._decoded_s + (since and monotonic() - since)
 
@@ -79,6 +92,8 @@ class Payload:
     def changed(self, changes: Mapping[str, Any]) -> "Payload":
         """A payload with these fields replaced, under every spelling that the caller used for them."""
         replaced = {key: value for name, value in changes.items() for key in self.spellings(name) or [name]}
+        if self._whole is not None and self.read_only:
+            return Payload.of(self._whole | replaced, read_only=True)
         keys = dict.fromkeys([*self._opened(), *replaced])
 
         def value(key: str) -> Any:
@@ -106,8 +121,5 @@ class Payload:
         return values[key]
 
     def _decoded(self, key: str) -> Any:
-        self._decoding_since = began = monotonic()
-        try:
+        with self.uncharged():
             return self._decode(key)
-        finally:
-            self._decoded_s, self._decoding_since = self._decoded_s + monotonic() - began, 0.0

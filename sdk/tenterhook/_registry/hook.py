@@ -58,6 +58,8 @@ class Hook:
     concurrency: int = 256
     check: bool = False
     before_storage: bool = False
+    is_built_in: bool = False
+    """A blocking hook of our own policies. It gives way to other calls by itself, so it needs no budget."""
     policy: str = ""
     """The name of the policy that registered it, if one did."""
 

@@ -160,4 +160,6 @@ def policy_hooks(policy: Policy, settings: Mapping[str, Any], directory: Path) -
         raise ConfigError("a policy must register at least one hook, and only at points")
     for counter in made.counters:
         counter._name = f"{name}.{counter._name}"
-    return replace(made, hooks=tuple(adopted(hook, name, common) for hook in made.hooks))
+    is_ours = getattr(policy, "__module__", "").startswith("tenterhook.policies.")
+    marked = (replace(hook, is_built_in=is_ours and hook.point.blocking) for hook in made.hooks)
+    return replace(made, hooks=tuple(adopted(hook, name, common) for hook in marked))

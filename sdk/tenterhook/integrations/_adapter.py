@@ -12,7 +12,8 @@ from typing import Any
 
 from tenterhook._calls.model_call import ModelCall
 from tenterhook._calls.points import Points, check_wire, inside_tool
-from tenterhook._calls.session_start import SessionRules, start_session
+from tenterhook._calls.session_start import start_session
+from tenterhook._chat.build import Chat
 from tenterhook._chat.checks import check_message, check_tool
 from tenterhook._chat.messages import text_of
 from tenterhook._chat.tools import function_name
@@ -39,8 +40,8 @@ class Adapter:
                 f"{guards[0].name!r} is an operation guard, which only an AgentLoop can enforce: use a point's hook"
             )
         self.client, self.models = client, dict(models or {})
-        self._rules: OrderedDict[Hashable, SessionRules] = OrderedDict()
-        """Of the sessions most recently in use. For any other, the hooks are asked again."""
+        self._kept: OrderedDict[Hashable, Any] = OrderedDict()
+        """The rules and the system prompts of the sessions most recently in use. For others, hooks are asked again."""
         self._lock = threading.Lock()
         self._ids = (org_id, agent_id, user_id)
         client.session(org_id="-" if callable(org_id) else org_id, agent_id="-" if callable(agent_id) else agent_id)
@@ -57,7 +58,7 @@ class Adapter:
         model_name, messages, tools = call.model_name, call.messages, call.tools
         has_system = bool(messages) and messages[0]["role"] == "system"
         system, key = text_of(messages[0]) if has_system else "", (call.points.ids, agent_name)
-        rules = await start_session(call.points, self._rules.get(key), model_name, system, tools)
+        rules = await start_session(call.points, self._kept.get(key), model_name, system, tools)
         self._keep(key, rules)
         if rules.system:
             prompt = [{"role": "system", "content": rules.system[1]}] if rules.system[1] else []
@@ -74,14 +75,20 @@ class Adapter:
             check_tool(tool)
         offered = set(map(function_name, call.tools))
         call.removed = [name for tool in tools if (name := function_name(tool)) and name not in offered]
+        has_system = bool(call.conversation) and call.conversation[0]["role"] == "system"
+        self._keep(_thread_of(call.points, call.conversation[has_system:]), call.conversation[:has_system])
         call.begin()
 
-    def _keep(self, key: Hashable, rules: SessionRules) -> None:
+    def with_system_prompt(self, points: Points, messages: list[Chat]) -> list[Chat]:
+        """For a framework that shows its tools a thread without the prompt that the model had."""
+        return [*self._kept.get(_thread_of(points, messages), ()), *messages]
+
+    def _keep(self, key: Hashable, rules: Any) -> None:
         with self._lock:
-            self._rules[key] = rules
-            self._rules.move_to_end(key)
-            if len(self._rules) > _SESSIONS_KEPT:
-                self._rules.popitem(last=False)
+            self._kept[key] = rules
+            self._kept.move_to_end(key)
+            if len(self._kept) > 2 * _SESSIONS_KEPT:
+                self._kept.popitem(last=False)
 
 
 class AdaptedCall(ModelCall):
@@ -110,6 +117,11 @@ def refers_to(function: Any, test: Callable[[object], bool]) -> bool:
         names = inspect.getclosurevars(function)
         return any(map(test, [*names.nonlocals.values(), *names.globals.values()]))
     return False
+
+
+def _thread_of(points: Points, messages: list[Chat]) -> Hashable:
+    """The agents of one session begin with different messages."""
+    return "thread", points.ids, hash(repr(messages[:1]))
 
 
 def _fitting_id(thread_id: str) -> str:

@@ -5,8 +5,10 @@ from contextlib import contextmanager
 from dataclasses import replace
 from typing import Any
 
-from agents import Agent, Model, RunConfig, Runner, RunResult, RunResultStreaming, RunState
+from agents import Agent, ItemHelpers, Model, RunConfig, Runner, RunResult, RunResultStreaming, RunState
 
+from tenterhook._chat.build import Chat
+from tenterhook._chat.responses import Conversation
 from tenterhook._client.clients import AsyncClient, Client
 from tenterhook.integrations._adapter import Adapter, Id, calling_session
 from tenterhook.integrations._openai_agents.model import Router
@@ -53,6 +55,8 @@ class TenterhookRunner:
             context = input._context.context if context is None and input._context else context
         thread = session.session_id if session is not None else options.get("conversation_id") or config.group_id
         state = State(self._adapter, self._adapter.points(context, thread or calling_session()))
+        if isinstance(input, RunState):
+            state.conversation = _conversation_of(input)
         router = Router(state, config, session)
         options["run_config"] = replace(config, model=router, call_model_input_filter=router.note_caller)
         token = current.set(state)
@@ -60,3 +64,8 @@ class TenterhookRunner:
             yield
         finally:
             current.reset(token)
+
+
+def _conversation_of(paused: RunState[Any, Any]) -> list[Chat]:
+    made = [item.to_input_item() for item in paused._generated_items if item.type != "tool_approval_item"]
+    return Conversation([*ItemHelpers.input_to_new_input_list(paused._original_input), *made]).chat

@@ -13,6 +13,7 @@ from pydantic_ai.models import Model, ModelRequestContext, ModelRequestParameter
 
 from tenterhook._calls.points import Points
 from tenterhook._calls.tool_call import ToolCall
+from tenterhook._chat.build import Chat
 from tenterhook._chat.turns import steps_in
 from tenterhook._chat.usage import tokens_in
 from tenterhook._client.clients import AsyncClient, Client
@@ -120,7 +121,10 @@ class TenterhookCapability(AbstractCapability[Any]):
         self, ctx: RunContext[Any], *, call: ToolCallPart, tool_def: Any, args: Any, handler: Any
     ) -> Any:
         """Here, so that rewritten arguments are validated too."""
-        request, tool_call = self._request, ToolCall(self._points, call.tool_name, call.tool_call_id)
+        request, tool_call = (
+            self._request,
+            ToolCall(self._points, call.tool_name, call.tool_call_id, self._replied(ctx)),
+        )
         step = request.step if request else _last_step(ctx)
         await tool_call.admit(args, step, is_offered=not (request and call.tool_name in request.removed))
         reply, place = _place_of(call, ctx)
@@ -174,6 +178,15 @@ class TenterhookCapability(AbstractCapability[Any]):
         if replacement and replacement.withheld_by:
             raise exceptions.ToolFailed(replacement.content)
         return messages.with_result(returned, replacement.content) if replacement else returned
+
+    def _replied(self, ctx: RunContext[Any]) -> list[Chat]:
+        """The conversation, up to the latest reply."""
+        if self._request:
+            reply = next(
+                (each for each in reversed(ctx.messages) if isinstance(each, ModelResponse)), ModelResponse([])
+            )
+            return [*self._request.conversation, messages.as_chat(reply) or {}]
+        return messages.Conversation(ctx.messages, ModelRequestParameters()).chat
 
     async def _screen(self, reply: ModelResponse) -> ModelResponse:
         assert self._request

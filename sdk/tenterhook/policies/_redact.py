@@ -1,4 +1,5 @@
 from collections.abc import Mapping, Sequence
+from functools import partial
 from typing import Any, Literal, get_args
 
 from tenterhook import ConfigError, Event, Hooks
@@ -7,6 +8,7 @@ from tenterhook._model.payload import fold
 from tenterhook._model.points import POINTS
 from tenterhook.policies._finder import Finder
 from tenterhook.policies._patterns import Kind
+from tenterhook.policies._redacted_call import RedactedCall
 from tenterhook.policies._redaction import Redaction
 from tenterhook.policies._shared import ASYNC_POINTS, LAST, AsyncPoint, BlockingPoint
 
@@ -30,21 +32,23 @@ def redact(
     """Replaces sensitive values with placeholders: in what goes to a model, and in async events before storage."""
     if not kinds and not patterns:
         raise ConfigError("kinds is empty and there are no patterns, so nothing would be redacted")
-    finder = Finder(kinds, patterns or {})
+    finder, this_policy = Finder(kinds, patterns or {}), object()
 
     async def rewrite(event: Event) -> dict[str, Any] | None:
-        rewritable, changes, decoded_s = POINTS[event.point].rewritable, {}, event._payload.decoding_s()
-        for name in rewritable:
-            event._payload.field(name)
-        redaction = Redaction(finder, event._ends + event._payload.decoding_s() - decoded_s)  # That time is free.
+        rewritable, changes = POINTS[event.point].rewritable, {}
+        call = RedactedCall(event, redaction := Redaction(finder, event._ends), this_policy)
         for name in _REWRITTEN:
-            if name in rewritable:
-                if (old := event._payload.field(name)) is None:
-                    refuse_aliases(event._payload, name)
-                if (new := _redacted(redaction, name, old)) is not old:
+            if name not in rewritable:
+                continue
+            if (old := event._payload.field(name)) is None:
+                refuse_aliases(event._payload, name)
+            elif name == "Messages" and isinstance(old, list):
+                if (new := await call.messages(old)) is not old:
                     changes[name] = new
+            elif old and (new := await call.value(old, name, partial(_redacted, redaction, name))) is not old:
+                changes[name] = new
         for name in _PROMPTS if "Messages" in rewritable else ():
-            if redaction.chat(prompt := event._payload.field(name)) is not prompt:
+            if (prompt := event._payload.field(name)) and await call.value(prompt, name, redaction.chat) is not prompt:
                 raise Unreadable(f"{name} needs redacting, but no hook can rewrite it: send it in Messages")
         return changes or None
 

@@ -4,6 +4,7 @@ import json
 import math
 import re
 import sys
+from collections.abc import Sequence
 from functools import partial
 from typing import Any
 
@@ -22,6 +23,9 @@ _NOWHERE = (sys.maxsize, sys.maxsize)
 _SHORTEST_SECRET = 8
 _SMALLEST_NUMBER = 100_000
 
+Find = tuple[tuple[str, bytes], bytes]
+"""A label and a value, with its placeholder."""
+
 
 class Redaction(ChatRewriter):
     """Numbers go by first appearance, so that a conversation's earlier messages stay the same as it grows."""
@@ -30,10 +34,30 @@ class Redaction(ChatRewriter):
         self._finder, self._ends = finder, ends
         self._seen: dict[str, str | None] = {}
         """What each plain text became, or None if it had nothing in it. Keys and small values repeat a lot."""
+        self.finds: list[Find] = []
+        """In order. They are all that the redaction of later text depends on."""
         self._placeholders: dict[tuple[str, bytes], bytes] = {}
-        self._taken: set[bytes] = set()
-        self._numbers = dict.fromkeys(finder.labels, 0)
+        self._numbers: dict[str, int] = {}
         self._depth = 0
+
+    def resume(self, finds: list[Find]) -> None:
+        """Goes on from where a redaction was when it had these."""
+        self.finds, self._placeholders, self._numbers = finds, dict(finds), {}
+
+    def repeats(self, finds: Sequence[Find]) -> bool:
+        """Takes the finds of a value that was scanned before. False, and no change, if a placeholder differs."""
+        before, placeholders, numbers = len(self.finds), len(self._placeholders), dict(self._numbers)
+        if all(self._placeholder(*found) == placeholder for found, placeholder in finds):
+            return True
+        del self.finds[before:]
+        while len(self._placeholders) > placeholders:
+            self._placeholders.popitem()
+        self._numbers = numbers
+        return False
+
+    def forget_texts(self) -> None:
+        """So that `finds` gets all that the next value holds."""
+        self._seen.clear()
 
     def data(self, value: Any, key: str = "") -> Any:
         """Any JSON value, with its keys and its numbers. `key` is the one that holds it, or the list that it is in."""
@@ -67,7 +91,7 @@ class Redaction(ChatRewriter):
         position = 0
         for start, end, label in self._finder.find(data, self._ends):
             if label == PLACEHOLDER:
-                self._taken.add(data[start:end])
+                self._placeholder(label, data[start:end])
             else:
                 pieces += data[position:start], self._placeholder(label, data[start:end])
                 position = end
@@ -114,7 +138,9 @@ class Redaction(ChatRewriter):
 
     def _marked(self, key: str, value: str) -> str | None:
         """The redacted value, if its key says that it is a secret."""
-        if not (key and len(value) >= _SHORTEST_SECRET and "SECRET" in self._numbers and (marking := _marking(key))):
+        if not (
+            key and len(value) >= _SHORTEST_SECRET and "SECRET" in self._finder.labels and (marking := _marking(key))
+        ):
             return None
         if marking[1]:  # A payment has an authorization too, so this one takes a scheme, such as Basic.
             credentials = _CREDENTIALS.fullmatch(value)
@@ -127,12 +153,19 @@ class Redaction(ChatRewriter):
         return self._placeholder("SECRET", _encode(value)).decode()
 
     def _placeholder(self, label: str, value: bytes) -> bytes:
+        if label == PLACEHOLDER:
+            self._placeholders[label, value] = value
         while (label, value) not in self._placeholders:
-            self._numbers[label] += 1
+            number = self._numbers[label] = (self._numbers.get(label) or self._last_number(label)) + 1
             # One that came earlier in the text stands for something else.
-            if (placeholder := f"[{label}_{self._numbers[label]}]".encode()) not in self._taken:
+            if (PLACEHOLDER, placeholder := f"[{label}_{number}]".encode()) not in self._placeholders:
                 self._placeholders[label, value] = placeholder
+        self.finds.append(((label, value), self._placeholders[label, value]))
         return self._placeholders[label, value]
+
+    def _last_number(self, label: str) -> int:
+        given = (placeholder for found, placeholder in reversed(self._placeholders.items()) if found[0] == label)
+        return int(next(given, b"_0]").rpartition(b"_")[2][:-1])
 
 
 def _may_be_digits(value: Any) -> bool:

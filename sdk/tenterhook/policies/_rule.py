@@ -31,11 +31,13 @@ def rule(hooks: Hooks, *, point: BlockingPoint, when: str, code: str, reason: st
     needed = sorted(used.intersection(_NEEDED, named)) if point != "on_session_start" else []
 
     async def check(event: Event) -> None:
-        data = {name: _plain(getattr(event, name)) for name in used}
+        data = {name: getattr(event, name) for name in used}
         for name in needed:
             if event._payload.field(_NEEDED[name]) in (None, ""):
                 raise Unreadable(f"a rule reads {name}, which the call does not have: send {_NEEDED[name]}")
-        result = expression.eval(data=data)
+        # A call brings only its new messages, but an expression reads them all.
+        size = event._work.size + (400 * len(getattr(event, "messages", ())) if used & {"messages", "payload"} else 0)
+        result = await event._work.run(lambda: expression.eval(data=_plain(data)), size=size // 8, ends=event._ends)
         if result.type() != cel.Type.BOOL:
             raise PayloadError(f"the rule gave neither true nor false: {_cause(str(result.value()), when)}")
         if result.value():

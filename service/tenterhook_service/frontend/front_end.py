@@ -92,7 +92,9 @@ class FrontEnd:
             raise Invalid(str(error)) from None
         self._activity.count("calls", header.org_id)
         with _span("fire", "SERVER", header, event, caller):
-            return await self._engine.fire(header, payload, encode, deadline)
+            return await self._engine.fire(
+                header, payload, encode, self._engine.work(header.org_id, len(event.payload), deadline)
+            )
 
     async def emit(self, caller: Caller, event: Incoming) -> None:
         await self._put([await self._accept(caller, event)])

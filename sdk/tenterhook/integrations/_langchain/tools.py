@@ -4,7 +4,7 @@ from collections.abc import Awaitable, Callable, Sequence
 from dataclasses import replace
 from typing import Any
 
-from langchain_core.messages import AIMessage, ToolMessage, convert_to_messages
+from langchain_core.messages import AIMessage, BaseMessage, ToolMessage, convert_to_messages
 from langgraph.errors import GraphBubbleUp, ParentCommand
 from langgraph.prebuilt.tool_node import ToolCallRequest
 from langgraph.types import Command
@@ -14,7 +14,7 @@ from tenterhook._chat.turns import steps_in
 from tenterhook.integrations._adapter import Adapter
 from tenterhook.integrations._langchain import threads
 from tenterhook.integrations._langchain.approvals import wait_for_a_person
-from tenterhook.integrations._langchain.messages import content_of, role_of, with_content
+from tenterhook.integrations._langchain.messages import as_chat, content_of, role_of, with_content
 from tenterhook.integrations._langchain.model import REMOVED_TOOLS
 from tenterhook.integrations._langchain.sub_agents import watched
 
@@ -26,7 +26,10 @@ async def admit(adapter: Adapter, asked: Sequence[Any], state: Any, *, key: str,
     reply = next((each for each in reversed(messages) if isinstance(each, AIMessage)), AIMessage(""))
     removed = reply.response_metadata.get(REMOVED_TOOLS, ())
     step = max(0, steps_in(list(map(role_of, messages))) - 1)
-    calls = [ToolCall(points, each["name"], each["id"] or "") for each in asked]
+    conversation = adapter.with_system_prompt(
+        points, [as_chat(each) for each in messages if isinstance(each, BaseMessage)]
+    )
+    calls = [ToolCall(points, each["name"], each["id"] or "", conversation) for each in asked]
     for call, each in zip(calls, asked, strict=True):
         await call.admit(each["args"], step, is_offered=call.name not in removed)
     await wait_for_a_person(calls, blocks=blocks)

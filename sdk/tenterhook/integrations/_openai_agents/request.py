@@ -63,7 +63,10 @@ class Request:
         self.call.tokens = tokens_in(usage)
         if rewrite := await self.call.screen(responses.reply_of(output)):
             output = list(map(_as_output, responses.with_reply(output, rewrite)))
-        self._state.step = self.call.step
+        self._state.step, self._state.conversation = (
+            self.call.step,
+            [*self.call.conversation, responses.reply_of(output)],
+        )
         self._state.handoffs.clear()
         admitted = [await self._admit_call(item) if item.type == "function_call" else item for item in output]
         return output if admitted == output else admitted
@@ -73,7 +76,7 @@ class Request:
         tool = next((each for each in self._tools if _name_of(each) == item.name and _is_in(each, item)), None)
         if tool is None:
             return item
-        call = ToolCall(self._state.points, item.name, item.call_id)
+        call = ToolCall(self._state.points, item.name, item.call_id, self._state.conversation)
         await call.admit(item.arguments, self.call.step, is_offered=item.name not in self.call.removed)
         if isinstance(tool, Handoff):
             self._state.handoffs.setdefault(item.name, call)

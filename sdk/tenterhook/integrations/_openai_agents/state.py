@@ -7,6 +7,7 @@ from typing import Any
 
 from tenterhook._calls.points import Points
 from tenterhook._calls.tool_call import ToolCall
+from tenterhook._chat.build import Chat
 from tenterhook.integrations._adapter import Adapter
 
 
@@ -18,6 +19,8 @@ class State:
     """The calls that the hooks were asked about when the model made them, by `key_of`."""
     handoffs: dict[str, ToolCall] = field(default_factory=dict)
     step: int = 0
+    conversation: list[Chat] | None = None
+    """Up to the latest reply."""
 
 
 current: ContextVar[State | None] = ContextVar("tenterhook_run", default=None)

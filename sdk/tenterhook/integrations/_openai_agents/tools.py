@@ -81,7 +81,7 @@ def _governed_tool(tool: FunctionTool) -> FunctionTool:
     async def needs_approval(context: Any, arguments: dict[str, Any], call_id: str) -> bool:
         state, key, written = _state(), key_of(tool.name, call_id, arguments), json.dumps(arguments)
         if (call := state.calls.get(key)) is None:  # From before a pause: its own, or that of the sub-agent in it.
-            call = ToolCall(state.points, tool.name, call_id)
+            call = ToolCall(state.points, tool.name, call_id, state.conversation)
             await call.admit(written, state.step)
             if call.is_rewritten and call.refusal is None and not tool._is_agent_tool:
                 return True  # The rewrite may be in these arguments already, and must not be made twice.
@@ -96,7 +96,7 @@ def _governed_tool(tool: FunctionTool) -> FunctionTool:
         state, arguments = _state(), json.loads(written)
         call = state.calls.get(key_of(tool.name, context.tool_call_id, arguments))
         if call is None:  # Resumed. These are the arguments that the person saw, with the hooks' changes in them.
-            call = ToolCall(state.points, tool.name, context.tool_call_id)
+            call = ToolCall(state.points, tool.name, context.tool_call_id, state.conversation)
             await call.admit(written, state.step)
             call.arguments = arguments
         if call.refusal is not None:
@@ -157,7 +157,7 @@ def _governed_handoff(given: Agent[Any] | Handoff[Any, Any]) -> Handoff[Any, Any
             return await original.on_invoke_handoff(context, written)
         call = state.handoffs.pop(original.tool_name, None)
         if call is None:
-            call = ToolCall(state.points, original.tool_name, "")
+            call = ToolCall(state.points, original.tool_name, "", state.conversation)
             await call.admit(written or "", state.step)
         if call.asks:  # The SDK cannot pause at a handoff.
             call.refuse(call.asks)

@@ -1,0 +1,76 @@
+"""Sharing an event loop between orgs. Work goes in short slices, and the orgs that have some take turns."""
+
+import asyncio
+import math
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
+from heapq import heappop, heappush
+from itertools import count
+from time import monotonic
+from typing import TypeVar
+from weakref import WeakValueDictionary
+
+T = TypeVar("T")
+
+_SLICE_S = 0.0003
+# Reading a call and writing its answer each take several rounds of the loop, which should not each wait for a slice.
+_FREE_ROUNDS = 4
+_THREADS = 2
+
+
+class Turns:
+    def __init__(self) -> None:
+        self.ends = 0.0
+        """When the present slice does. After that, `wait`."""
+        self.given = 0
+        """Grows whenever a call begins or goes on."""
+        self._waiting: dict[str, list[tuple[float, int, asyncio.Future[None]]]] = {}
+        self._order = count()
+        self._is_taken = False
+        self._threads = ThreadPoolExecutor(_THREADS, "tenterhook large values")
+        self._on_a_thread: WeakValueDictionary[str, asyncio.Lock] = WeakValueDictionary()
+
+    async def wait(self, org_id: str, rank: float, until: float = math.inf) -> None:
+        """For a new slice, or `until` at the latest. Within an org, the lowest `rank` goes first."""
+        loop = asyncio.get_running_loop()
+        if self._is_taken:
+            heappush(self._waiting.setdefault(org_id, []), (rank, next(self._order), turn := loop.create_future()))
+            timer = loop.call_later(until - monotonic(), _wake, turn) if until < math.inf else None
+            try:
+                await turn
+            finally:
+                if timer:
+                    timer.cancel()
+        else:
+            self._is_taken = True
+            loop.call_soon(self._pass_on, loop, _FREE_ROUNDS)
+        self.ends = monotonic() + _SLICE_S
+        self.given += 1
+
+    async def off_loop(self, org_id: str, function: Callable[[], T]) -> T:
+        """For what cannot be cut into slices. An org uses one thread at a time."""
+        async with self._on_a_thread.setdefault(org_id, asyncio.Lock()):
+            self.given += 1
+            return await asyncio.wrap_future(self._threads.submit(function))
+
+    def close(self) -> None:
+        self._threads.shutdown(wait=False, cancel_futures=True)
+
+    def _pass_on(self, loop: asyncio.AbstractEventLoop, free_rounds: int) -> None:
+        """Once in each round of the loop, while any call is waiting."""
+        if not self._waiting:
+            self._is_taken = False
+            return
+        if free_rounds and monotonic() >= self.ends:
+            loop.call_soon(self._pass_on, loop, free_rounds - 1)
+            return
+        calls = self._waiting.pop(org_id := next(iter(self._waiting)))
+        _wake(heappop(calls)[2])
+        if calls:
+            self._waiting[org_id] = calls
+        loop.call_soon(self._pass_on, loop, _FREE_ROUNDS)
+
+
+def _wake(turn: asyncio.Future[None]) -> None:
+    if not turn.done():
+        turn.set_result(None)

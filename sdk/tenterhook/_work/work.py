@@ -1,0 +1,88 @@
+"""One blocking call's use of the memory and the time that calls share."""
+
+import asyncio
+import math
+from collections.abc import Callable, Hashable, Sequence
+from functools import partial
+from hashlib import sha256
+from itertools import compress, count
+from operator import is_not
+from time import monotonic
+from typing import Any, NamedTuple, TypeVar
+
+from msgspec.msgpack import encode
+
+from tenterhook._work.memory import Memory
+from tenterhook._work.turns import Turns
+
+T = TypeVar("T")
+
+LARGE_BYTES = 8192
+"""Scanning a value of this size can take a millisecond."""
+# Within an org, a call lets smaller ones pass for about as long as it will itself take.
+_BYTES_PER_S = 2_000_000
+_MAX_NOTES = 32
+
+
+class Note(NamedTuple):
+    """What a hook made of a conversation's messages at an earlier call."""
+
+    messages: Sequence[Any]
+    value: Any
+    size: int
+
+
+class Work:
+    __slots__ = ("_loop", "_rank", "ends", "memory", "notes", "org_id", "size", "turns")
+
+    def __init__(self, memory: Memory, turns: Turns, org_id: str, size: int, ends: float = math.inf) -> None:
+        """`size` is of the bytes that the call brought, and it must be answered when `time.monotonic` is `ends`."""
+        self.memory, self.turns, self.org_id, self.size, self.ends = memory, turns, org_id, size, ends
+        self.notes: dict[Hashable, Note] = {}
+        """Those of its conversation, if it goes on from an earlier call."""
+        self._rank, self._loop = monotonic() + size / _BYTES_PER_S, asyncio.get_running_loop()
+        turns.given += 1
+
+    @property
+    def must_give_way(self) -> bool:
+        return monotonic() >= self.turns.ends
+
+    async def give_way(self, ends: float = math.inf) -> None:
+        """Waits for this call's next turn. Raises `TimeoutError` if its time is up, or at `ends`."""
+        ends = min(ends, self.ends)
+        if asyncio.get_running_loop() is self._loop:
+            await self.turns.wait(self.org_id, self._rank, ends)
+        if monotonic() >= ends:
+            raise TimeoutError
+
+    async def run(self, function: Callable[..., T], *arguments: Any, size: int, ends: float = math.inf) -> T:
+        """Our own work on a value of this size, in a way that holds up no other call for long."""
+        if size > LARGE_BYTES:
+            left_s = min(ends, self.ends) - monotonic()
+            async with asyncio.timeout(left_s if left_s < math.inf else None):
+                return await self.turns.off_loop(self.org_id, partial(function, *arguments))
+        if self.must_give_way:
+            await self.give_way(ends)
+        return function(*arguments)
+
+    def earlier(self, key: Hashable, messages: Sequence[Any]) -> tuple[int, Any]:
+        """The value that was noted under this key, or None, and how many of these messages came first then too."""
+        note = self.notes.get(key)
+        return (shared_start(note.messages, messages), note.value) if note else (0, None)
+
+    def note(self, key: Hashable, messages: Sequence[Any], value: Any, size: int) -> None:
+        self.notes.pop(key, None)
+        self.notes[key] = Note(messages, value, size + 8 * len(messages))
+        if len(self.notes) > _MAX_NOTES:
+            del self.notes[next(iter(self.notes))]
+
+
+def shared_start(one: Sequence[Any], other: Sequence[Any]) -> int:
+    """How many items at the start are the very same objects."""
+    return len(one) if one is other else next(compress(count(), map(is_not, one, other)), min(len(one), len(other)))
+
+
+def digest_of(value: Any) -> tuple[bytes, int]:
+    """Of a JSON value, with its size as bytes."""
+    data = encode(value)
+    return sha256(data).digest(), len(data)

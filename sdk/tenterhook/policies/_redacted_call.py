@@ -1,0 +1,64 @@
+"""Redacting the fields of one blocking call. What was scanned before, for this org, is not scanned again."""
+
+from collections.abc import Callable, Hashable
+from typing import Any, NamedTuple
+
+from tenterhook import Event
+from tenterhook._model.frozen import FrozenList, freeze
+from tenterhook._work.memory import size_of
+from tenterhook._work.work import Work, digest_of
+from tenterhook.policies._redaction import Find, Redaction
+
+
+class _Progress(NamedTuple):
+    """Through a conversation's messages. The last three lists begin with the state before the first."""
+
+    finds: list[Find]
+    redacted: list[Any]
+    find_counts: list[int]
+    change_counts: list[int]
+    sizes: list[int]
+
+
+class RedactedCall:
+    def __init__(self, event: Event, redaction: Redaction, policy: Hashable) -> None:
+        self._work: Work = event._work
+        self._ends, self._redaction, self._policy = event._ends, redaction, policy
+
+    async def value(self, value: Any, way: str, redact: Callable[[Any], Any]) -> Any:
+        """`way` tells apart the functions that may be given the same value."""
+        return (await self._remembered(value, way, redact))[0]
+
+    async def messages(self, messages: list[Any]) -> list[Any]:
+        redaction, work = self._redaction, self._work
+        known, old = work.earlier(self._policy, messages)
+        if old and old.finds[: old.find_counts[0]] == redaction.finds:
+            redaction.resume(old.finds[: old.find_counts[known]])
+            new = _Progress(redaction.finds, old.redacted[:known], *(each[: known + 1] for each in old[2:]))
+        else:
+            known, new = 0, _Progress(redaction.finds, [], [len(redaction.finds)], [0], [0])
+        for message in messages[known:]:
+            redacted, size = await self._remembered(message, "chat", redaction.chat)
+            new.redacted.append(redacted)
+            new.find_counts.append(len(redaction.finds))
+            new.change_counts.append(new.change_counts[-1] + (redacted is not message))
+            new.sizes.append(new.sizes[-1] + size + 100)
+        work.note(self._policy, messages, new._replace(finds=new.finds[:]), new.sizes[-1])
+        return FrozenList(new.redacted) if new.change_counts[-1] else messages
+
+    async def _remembered(self, value: Any, way: str, redact: Callable[[Any], Any]) -> tuple[Any, int]:
+        """With the memory that the result takes."""
+        redaction, work = self._redaction, self._work
+        if work.must_give_way:
+            await work.give_way(self._ends)
+        digest, length = digest_of(value)
+        found = work.memory.get(work.org_id, key := (self._policy, way, digest))
+        # Its numbers depend on what came before it, which is nearly always what came before it last time.
+        if not (found and redaction.repeats(found[0][1])):
+            before = len(redaction.finds)
+            redaction.forget_texts()
+            new = await work.run(redact, value, size=length, ends=self._ends)
+            result = None if new is value else freeze(new), tuple(redaction.finds[before:])
+            found = result, size_of(result)
+            work.memory.put(work.org_id, key, *found)
+        return value if found[0][0] is None else found[0][0], found[1]
