@@ -25,11 +25,18 @@ def llm_requests(count: int) -> list[bytes]:
 @cache
 def recorded_llm_calls() -> tuple[list[dict[str, Any]], str]:
     """The payloads, and where they came from."""
-    if given := os.environ.get("TENTERHOOK_TRACES"):
-        path = Path(given) / "airline.jsonl.gz" if Path(given).is_dir() else Path(given)
-        source = f"`{path.name}`"
-    else:
-        path = Path(str(files("tenterhook_service.demo") / "conversation.jsonl"))
-        source = "**the demo's short conversation, as TENTERHOOK_TRACES is not set**"
+    path, source = _recording()
     events = (event for conversation in read_conversations(path) for event in conversation.events())
     return [payload for point, payload in events if point == "pre_llm_call"], source
+
+
+def recorded_messages() -> list[list[dict[str, Any]]]:
+    return [conversation.messages for conversation in read_conversations(_recording()[0])]
+
+
+def _recording() -> tuple[Path, str]:
+    if given := os.environ.get("TENTERHOOK_TRACES"):
+        path = Path(given) / "airline.jsonl.gz" if Path(given).is_dir() else Path(given)
+        return path, f"`{path.name}`"
+    path = Path(str(files("tenterhook_service.demo") / "conversation.jsonl"))
+    return path, "**the demo's short conversation, as TENTERHOOK_TRACES is not set**"

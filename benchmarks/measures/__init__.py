@@ -5,6 +5,7 @@ from collections.abc import Callable
 from benchmarks.harness.results import Result
 from benchmarks.harness.rounds import Plan
 from benchmarks.measures import (
+    conversations,
     deep_queue,
     drain,
     emit,
@@ -32,6 +33,7 @@ USUAL: Measures = {
     "idle": idle.measure,
     "memory": memory.measure,
     "fire_hook": fire_hook.measure,
+    "conversations": conversations.measure,
     "large_calls": large_calls.measure,
     "mixed_load": mixed_load.measure,
 }

@@ -21,6 +21,8 @@ from tenterhook._engine.event_loop import run_loop
 from tenterhook._engine.lane import Lane
 from tenterhook._engine.monitor import Monitor, Outcome
 from tenterhook._engine.rewrite import Encode, Rewrite
+from tenterhook._history.changes import Edit, Forgotten, History
+from tenterhook._history.receiving import fire
 from tenterhook._model import tracing
 from tenterhook._model.denials import clip, for_caller
 from tenterhook._model.events import Header
@@ -35,7 +37,8 @@ from tenterhook._registry.hooks import hook_set_of
 from tenterhook._wire import MAX_MESSAGE_BYTES, answer_by, service_descriptors, structs, v0alpha1, v1
 from tenterhook._wire.encodings import JSON, MSGPACK, STRUCT, payload_from, write_fields
 from tenterhook._wire.generated import hook_service_pb2 as v1_messages
-from tenterhook._wire.status import Status, status_of
+from tenterhook._wire.status import DETAILS_KEY, Status, status_of
+from tenterhook._work.memory import MEMORY_BYTES, Memory
 from tenterhook.policies._quota import usage_estimates
 from tenterhook.policies._shared import import_libraries
 
@@ -46,13 +49,15 @@ __all__ = [  # noqa: RUF022
     "settings_as_written",
     # Running them
     "BUDGET_S", "Encode", "Engine", "Lane", "Monitor", "Outcome", "Rewrite", "Verdict", "run_loop",
+    # Conversations that travel as changes
+    "MEMORY_BYTES", "Edit", "Forgotten", "History", "Memory", "fire",
     # What a fleet shares
     "MAX_REMEMBERED", "MAX_TOTALS", "MAX_TRACKED", "OPEN_S", "Breaker", "Key", "Slot", "CounterStore",
     # Events and their ids
     "MAX_ID_BYTES", "POINTS", "UUID", "Header", "normal_id",
     # Payloads and the wires
-    "JSON", "MAX_MESSAGE_BYTES", "MSGPACK", "STRUCT", "Status", "answer_by", "payload_from", "service_descriptors",
-    "status_of", "structs", "v0alpha1", "v1", "v1_messages", "write_fields",
+    "DETAILS_KEY", "JSON", "MAX_MESSAGE_BYTES", "MSGPACK", "STRUCT", "Status", "answer_by", "payload_from",
+    "service_descriptors", "status_of", "structs", "v0alpha1", "v1", "v1_messages", "write_fields",
     # Conversations, and what they cost
     "ROLES", "calls_in", "chat", "events_of", "member", "messages_in", "tools_in", "usage_estimates",
     # Firing from a command

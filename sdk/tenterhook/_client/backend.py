@@ -4,6 +4,8 @@ from collections.abc import Mapping
 from concurrent.futures import Future
 from typing import Any, NamedTuple, Protocol
 
+from tenterhook._history.changes import Edit
+from tenterhook._history.sending import Sent
 from tenterhook.errors import Denied, Unavailable
 
 
@@ -21,12 +23,15 @@ class Outgoing(NamedTuple):
     ids: Ids
     payload: bytes
     trace: Mapping[str, str] | None = None
+    sent: Sent | None = None
+    """Its messages, if they are not in the payload."""
 
 
 class Answer(NamedTuple):
     changes: Mapping[str, Any]
     asks: Denied | None = None
     """A `NeedsApproval`, which holds for the payload with these changes."""
+    edit: Edit | None = None
 
 
 class Unreachable(Unavailable):

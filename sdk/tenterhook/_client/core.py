@@ -10,7 +10,6 @@ from tenterhook._client.attempts import with_retries
 from tenterhook._client.backend import Ids, Outgoing, Unreachable
 from tenterhook._client.lifetime import MakeBackend, PerProcess
 from tenterhook._client.options import Options, check_number
-from tenterhook._client.values import as_json
 from tenterhook._client.waiting import Waits
 from tenterhook._model import tracing
 from tenterhook._model.failures import log
@@ -18,6 +17,7 @@ from tenterhook._model.names import MAX_ID_BYTES, UUID, normal_id, suggest
 from tenterhook._model.payload import fold
 from tenterhook._model.points import POINTS
 from tenterhook._wire import within_limit
+from tenterhook._wire.values import as_json
 from tenterhook.errors import ConfigError, NeedsApproval, PayloadError, TenterhookError, Unavailable
 
 _BLOCKING = frozenset(name for name, point in POINTS.items() if point.blocking)
@@ -49,12 +49,16 @@ class Core:
         timeout_s = self.options.timeout if timeout is None else check_number("timeout", timeout)
         if self._is_closed:
             raise Unavailable("the client is closed")
-        parts = self.parts.get()
-        fields = as_json(payload)
-        event = Outgoing(parts.new_id(), point, ids, within_limit(parts.backend.encode(fields)), tracing.current())
-        whole = dict(payload) if isinstance(payload, Mapping) else fields
+        parts = self.parts.current or self.parts.get()
+        whole = dict(payload) if isinstance(payload, Mapping) else as_json(payload)
+        sent = parts.histories.split(ids, whole) if self.options.wire == "v1" else None
+        data = parts.backend.encode(as_json({**whole, sent.field: None} if sent else whole))
+        within_limit(data, len(sent.branch.data) if sent else 0)
+        event = Outgoing(parts.new_id(), point, ids, data, tracing.current(), sent)
         try:
-            changes, asks = yield from with_retries(parts.backend, partial(parts.backend.fire, event), timeout_s)
+            changes, asks, edit = yield from with_retries(parts.backend, partial(parts.backend.fire, event), timeout_s)
+            if sent and edit:
+                changes = {**changes, "Messages": sent.edited(edit)}
         except Unreachable as error:
             if self._is_closed or not self.options.fail_open:
                 raise Unavailable(str(error)) from None
@@ -62,6 +66,9 @@ class Core:
                 self._quiet_until = monotonic() + _QUIET_S
                 log.warning("calls are going ahead with no hooks, since fail_open is set: %s", error)
             return whole
+        finally:
+            if sent:
+                parts.histories.confirm(ids, sent)
         for name, value in changes.items():
             spellings = [key for key in whole if isinstance(key, str) and fold(key) == fold(name)]
             whole.update(dict.fromkeys(spellings or [name], value))

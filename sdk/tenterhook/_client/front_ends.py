@@ -7,6 +7,7 @@ a front end that was added. It also lets a second attempt go somewhere else than
 import itertools
 import math
 import os
+import random
 import socket
 import threading
 from collections.abc import Callable, Sequence
@@ -19,6 +20,7 @@ import grpc
 
 from tenterhook._client.backend import Unreachable
 from tenterhook._client.dialling import Dialler, HostPort
+from tenterhook._client.stream import CallStream
 from tenterhook._wire.status import RETRY
 from tenterhook.errors import Unavailable
 
@@ -27,23 +29,50 @@ _RESOLVE_IN_TROUBLE_S = 0.5
 _PROBE_EVERY_S = 0.5
 _CONNECT_S = 2.0
 _RETIRED_FOR_S = 60.0
+_UNARY_FOR_S = 60.0
+# A connection reaches one process, so behind a balancer only a new one can find a process that was added.
+CONNECTION_AGE_S = 300.0
+_CONNECTIONS_IF_SHARED = 8
 _RESOLVER = "tenterhook resolver"
 _FORK_WAITS_S = 1.0
 HEALTH_CHECK = "/grpc.health.v1.Health/Check"
 _NO_ANSWER = (grpc.StatusCode.DEADLINE_EXCEEDED, grpc.StatusCode.CANCELLED)
 
+OpenStream = Callable[[grpc.Channel], CallStream]
+
 
 class FrontEnd:
     """One that is suspect gets calls only if all are, and is cleared by any answer, such as to a probe."""
 
-    def __init__(self, address: HostPort, dial: Callable[[], grpc.Channel]) -> None:
-        self.address, self._dial = address, dial
+    def __init__(
+        self, address: HostPort, number: int, dial: Callable[[], grpc.Channel], open_stream: OpenStream
+    ) -> None:
+        self.address, self._dial, self._open_stream = address, dial, open_stream
+        self.name, self.retires_at = f"{address} {number} ", math.inf
+        self._stream: CallStream | None = None
+        self._unary_until = 0.0
+        self._opening = threading.RLock()
         self.is_suspect = False
         self._answers = 0
         self._probe_at = 0.0
         self._is_closed = False
         self._channel = dial()
         self.method: Any = cache(self._channel.unary_unary)
+
+    def stream(self) -> CallStream | None:
+        """None for a while after one could not be opened, as with an older release or a proxy that lacks them."""
+        if (stream := self._stream) and not stream.is_over:
+            return stream
+        with self._opening:
+            if (stream := self._stream) and stream.is_over:
+                self._stream = None
+                if not stream.is_greeted and stream.code is not grpc.StatusCode.UNAVAILABLE:
+                    self._unary_until = monotonic() + _UNARY_FOR_S
+            if not self._stream and monotonic() >= self._unary_until:
+                with suppress(RuntimeError):  # Exiting, so no thread can start.
+                    self._stream = self._open_stream(self._channel)
+                    self.retires_at = min(self.retires_at, monotonic() + CONNECTION_AGE_S * random.uniform(0.8, 1.2))
+            return self._stream
 
     def heard(self, code: grpc.StatusCode) -> None:
         """Of how a call ended."""
@@ -63,7 +92,9 @@ class FrontEnd:
     def _probe(self) -> None:
         """A connection is dead if it stays silent while a new one answers. If neither does, the front end is slow."""
         answers = self._answers
-        self.heard(_health_of(self._channel, _PROBE_EVERY_S))
+        self.heard(code := _health_of(self._channel, _PROBE_EVERY_S))
+        if self._stream and RETRY.get(code) != "always":
+            self._stream.give_up_if_silent()
         if self._answers == answers and not self._is_closed:
             spare = self._dial()
             code = _health_of(spare, _CONNECT_S)
@@ -90,7 +121,8 @@ class FrontEnds:
         self._names, self._dialler = names, dialler
         self._lock = threading.RLock()
         self._addresses: dict[HostPort, list[HostPort]] = {}
-        self._open: dict[tuple[HostPort, HostPort], FrontEnd] = {}
+        self._open: dict[tuple[HostPort, HostPort, int], FrontEnd] = {}
+        self._shared: set[HostPort] = set()
         self._retired: list[tuple[float, FrontEnd]] = []
         self._turns = itertools.count()
         self._is_closed = False
@@ -102,7 +134,8 @@ class FrontEnds:
     def are_several(self) -> bool:
         return len(self._open) > 1
 
-    def pick(self, avoid: FrontEnd | None = None) -> FrontEnd:
+    def pick(self, avoid: FrontEnd | None = None, session: str = "") -> FrontEnd:
+        """Each in turn, but the same one for a `session`, since that one remembers its messages."""
         with self._lock:
             if self._is_closed:
                 raise Unavailable("the client is closed")
@@ -118,6 +151,8 @@ class FrontEnds:
                     if each.is_suspect:
                         each.probe()
             choices = [each for each in trusted if each is not avoid] or [each for each in known if each is not avoid]
+            if session and len(choices) > 1:
+                return max(choices, key=lambda each: hash(each.name + session))
             return choices[next(self._turns) % len(choices)] if choices else known[0]
 
     def probe(self) -> None:
@@ -154,14 +189,26 @@ class FrontEnds:
 
     def _reconcile(self) -> None:
         self._is_changed, now = False, monotonic()
-        wanted = {(name, address): None for name in self._names for address in self._addresses.get(name, ())}
+        wanted = {
+            (name, address, number): None
+            for name in self._names
+            for address in self._addresses.get(name, ())
+            for number in range(_CONNECTIONS_IF_SHARED if address in self._shared else 1)
+        }
+        leaving = [key for key, each in self._open.items() if key not in wanted or now > each.retires_at]
         # A front end that has left the name may still be answering calls.
-        self._retired += [(now, self._open.pop(key)) for key in self._open.keys() - wanted]
+        self._retired += [(now, self._open.pop(key)) for key in leaving]
         while self._retired and now - self._retired[0][0] > _RETIRED_FOR_S:
             self._retired.pop(0)[1].close()
         for key in wanted:
             if key not in self._open:
-                self._open[key] = FrontEnd(key[1], partial(self._dialler.dial, *key))
+                dial, on_shared = partial(self._dialler.dial, *key[:2]), partial(self._note_shared, key[1])
+                open_stream = partial(CallStream, metadata=self._dialler.metadata, on_shared_address=on_shared)
+                self._open[key] = FrontEnd(key[1], key[2], dial, open_stream)
+
+    def _note_shared(self, address: HostPort) -> None:
+        self._shared.add(address)
+        self._is_changed = True
 
 
 def _let_resolvers_finish() -> None:

@@ -14,6 +14,7 @@ from tenterhook._client.backend import Backend
 from tenterhook._client.ledger import Ledger
 from tenterhook._client.options import Options
 from tenterhook._client.waiting import Waits, run
+from tenterhook._history.sending import Histories
 from tenterhook._model.names import event_ids
 
 MakeBackend = Callable[[Options, Ledger], Backend]
@@ -27,6 +28,7 @@ class ProcessState:
     def __init__(self, make_backend: MakeBackend, options: Options) -> None:
         self.ledger = Ledger(options.max_buffered, options.max_buffered_bytes)
         self.backend = make_backend(options, self.ledger)
+        self.histories = Histories()
         self.new_id = event_ids().__next__
         self._flush_timeout_s = options.flush_timeout
         _unclosed.add(self)

@@ -15,6 +15,8 @@ from tenterhook._engine.engine import Engine
 from tenterhook._engine.event_loop import run_loop
 from tenterhook._engine.lane import Lane
 from tenterhook._engine.monitor import Monitor
+from tenterhook._history.changes import Forgotten
+from tenterhook._history.receiving import fire
 from tenterhook._model import tracing
 from tenterhook._model.denials import for_caller
 from tenterhook._model.events import Event, Header
@@ -101,16 +103,19 @@ class Local:
 
     async def _fire(self, event: Outgoing, deadline: float) -> Answer:
         payload = payload_from(MSGPACK, event.payload, read_only=True)
-        payload.check()
-        header = _header(event, self._is_dry_run)
+        header, history = _header(event, self._is_dry_run), event.sent.history() if event.sent else None
         work = self._engine.work(header.org_id, len(event.payload), answer_by(deadline))
-        rewrite, refusal, hook = await self._engine.fire(header, payload, write_fields, work)
+        try:
+            (rewrite, refusal, hook), edit = await fire(self._engine, header, payload, write_fields, history, work)
+        except Forgotten:
+            history = event.sent.history(whole=True) if event.sent else None
+            (rewrite, refusal, hook), edit = await fire(self._engine, header, payload, write_fields, history, work)
         if isinstance(refusal, HookFailed):
             raise refusal
         denial: Denied | None = for_caller(refusal, hook) if refusal else None
         if denial and not isinstance(denial, NeedsApproval):
             raise denial
-        return Answer(payload_from(MSGPACK, rewrite.encoded, read_only=False).whole(), denial)
+        return Answer(payload_from(MSGPACK, rewrite.encoded, read_only=False).whole(), denial, edit)
 
     def _queue_denial(self, call: Header, header: Header, fields: dict[str, Any]) -> None:
         if self._engine.hook_set.at(header.point):

@@ -21,12 +21,13 @@ class WireVersion(NamedTuple):
     read_rejections: Callable[[bytes], list[str]]
     batch_events: int
     batches_in_flight: int
+    has_stream: bool = False
     id_header: str = ""
     """For a version whose messages have no event id."""
 
 
 def _fields(event: Outgoing) -> dict[str, Any]:
-    event_id, point, (org_id, agent_id, session_id), payload, trace = event
+    event_id, point, (org_id, agent_id, session_id), payload, trace = event[:5]
     return {
         "id": event_id,
         "point": point,
@@ -38,9 +39,8 @@ def _fields(event: Outgoing) -> dict[str, Any]:
     }
 
 
-def _read_v1(data: bytes) -> Answer:
-    response = FireResponse.FromString(data)
-    changes = payload_from(MSGPACK, response.msgpack, read_only=False).whole()
+def answer_in(response: FireResponse) -> Answer:
+    changes = payload_from(MSGPACK, data, read_only=False).whole() if (data := response.msgpack) else {}
     if not response.HasField("needs_approval"):
         return Answer(changes)
     denial = response.needs_approval
@@ -56,12 +56,13 @@ WIRE_VERSIONS = {
         encode=documents.write_msgpack,
         fire_method=f"/{v1.SERVICE}/Fire",
         write_fire=lambda event: FireRequest(event=_fields(event), can_ask=True).SerializeToString(),
-        read_answer=_read_v1,
+        read_answer=lambda data: answer_in(FireResponse.FromString(data)),
         emit_method=f"/{v1.SERVICE}/Emit",
         write_batch=lambda events: EmitRequest(events=map(_fields, events)).SerializeToString(),
         read_rejections=lambda data: [each.message for each in EmitResponse.FromString(data).rejections],
         batch_events=256,
         batches_in_flight=3,
+        has_stream=True,
     ),
     "v0alpha1": WireVersion(
         encode=structs.encode,

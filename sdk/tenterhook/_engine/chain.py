@@ -32,6 +32,11 @@ class Verdict(NamedTuple):
     refusal: Refusal | None = None
     hook: str = ""
 
+    @property
+    def has_changes(self) -> bool:
+        """Whether the caller is given them."""
+        return self.refusal is None or isinstance(self.refusal, NeedsApproval)
+
 
 class Chain:
     def __init__(

@@ -22,7 +22,7 @@ class MappingWork(Work):
     __slots__ = ()
 
     async def map(self, function: Callable[[Any], Any], messages: Sequence[Any], payload: Payload) -> list[Any]:
-        """The hook is charged for the function's time, but not for finding what is remembered or for waiting its turn."""
+        """The hook is charged for the function's time, but not for finding results or for waiting its turn."""
         key, digests = _key_of(function), []
         known, earlier = self.earlier(key, messages)
         found: dict[bytes, tuple[Any, int]] = {}

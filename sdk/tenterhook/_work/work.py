@@ -17,7 +17,7 @@ from tenterhook._work.turns import Turns
 
 T = TypeVar("T")
 
-LARGE_BYTES = 8192
+_LARGE_BYTES = 8192
 """Scanning a value of this size can take a millisecond."""
 # Within an org, a call lets smaller ones pass for about as long as it will itself take.
 _BYTES_PER_S = 2_000_000
@@ -33,14 +33,17 @@ class Note(NamedTuple):
 
 
 class Work:
-    __slots__ = ("_loop", "_rank", "ends", "memory", "notes", "org_id", "size", "turns")
+    __slots__ = ("_arrived", "_loop", "counted", "ends", "held_size", "memory", "notes", "org_id", "size", "turns")
 
     def __init__(self, memory: Memory, turns: Turns, org_id: str, size: int, ends: float = math.inf) -> None:
         """`size` is of the bytes that the call brought, and it must be answered when `time.monotonic` is `ends`."""
         self.memory, self.turns, self.org_id, self.size, self.ends = memory, turns, org_id, size, ends
         self.notes: dict[Hashable, Note] = {}
         """Those of its conversation, if it goes on from an earlier call."""
-        self._rank, self._loop = monotonic() + size / _BYTES_PER_S, asyncio.get_running_loop()
+        self.counted: list[Sequence[Any]] = []
+        """Lists of messages whose memory is counted already. Any other is taken to need `held_size`."""
+        self.held_size = 0
+        self._arrived, self._loop = monotonic(), asyncio.get_running_loop()
         turns.given += 1
 
     @property
@@ -51,18 +54,18 @@ class Work:
         """Waits for this call's next turn. Raises `TimeoutError` if its time is up, or at `ends`."""
         ends = min(ends, self.ends)
         if asyncio.get_running_loop() is self._loop:
-            await self.turns.wait(self.org_id, self._rank, ends)
+            await self.turns.wait(self.org_id, self._arrived + self.size / _BYTES_PER_S, ends)
         if monotonic() >= ends:
             raise TimeoutError
 
     async def run(self, function: Callable[..., T], *arguments: Any, size: int, ends: float = math.inf) -> T:
         """Our own work on a value of this size, in a way that holds up no other call for long."""
-        if size > LARGE_BYTES:
+        if self.must_give_way:
+            await self.give_way(ends)
+        if size > _LARGE_BYTES:
             left_s = min(ends, self.ends) - monotonic()
             async with asyncio.timeout(left_s if left_s < math.inf else None):
                 return await self.turns.off_loop(self.org_id, partial(function, *arguments))
-        if self.must_give_way:
-            await self.give_way(ends)
         return function(*arguments)
 
     def earlier(self, key: Hashable, messages: Sequence[Any]) -> tuple[int, Any]:
@@ -71,8 +74,9 @@ class Work:
         return (shared_start(note.messages, messages), note.value) if note else (0, None)
 
     def note(self, key: Hashable, messages: Sequence[Any], value: Any, size: int) -> None:
+        is_counted = any(messages is each for each in self.counted)
         self.notes.pop(key, None)
-        self.notes[key] = Note(messages, value, size + 8 * len(messages))
+        self.notes[key] = Note(messages, value, size + 8 * len(messages) + (0 if is_counted else self.held_size))
         if len(self.notes) > _MAX_NOTES:
             del self.notes[next(iter(self.notes))]
 

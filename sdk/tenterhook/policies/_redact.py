@@ -40,7 +40,8 @@ def redact(
         for name in _REWRITTEN:
             if name not in rewritable:
                 continue
-            if (old := event._payload.field(name)) is None:
+            # A Struct is decoded only now.
+            if (old := await event._work.run(event._payload.field, name, size=event._work.size // 64)) is None:
                 refuse_aliases(event._payload, name)
             elif name == "Messages" and isinstance(old, list):
                 if (new := await call.messages(old)) is not old:

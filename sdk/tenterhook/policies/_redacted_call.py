@@ -1,6 +1,6 @@
 """Redacting the fields of one blocking call. What was scanned before, for this org, is not scanned again."""
 
-from collections.abc import Callable, Hashable
+from collections.abc import Callable, Hashable, Sequence
 from typing import Any, NamedTuple
 
 from tenterhook import Event
@@ -29,7 +29,7 @@ class RedactedCall:
         """`way` tells apart the functions that may be given the same value."""
         return (await self._remembered(value, way, redact))[0]
 
-    async def messages(self, messages: list[Any]) -> list[Any]:
+    async def messages(self, messages: list[Any]) -> Sequence[Any]:
         redaction, work = self._redaction, self._work
         known, old = work.earlier(self._policy, messages)
         if old and old.finds[: old.find_counts[0]] == redaction.finds:
@@ -44,7 +44,8 @@ class RedactedCall:
             new.change_counts.append(new.change_counts[-1] + (redacted is not message))
             new.sizes.append(new.sizes[-1] + size + 100)
         work.note(self._policy, messages, new._replace(finds=new.finds[:]), new.sizes[-1])
-        return FrozenList(new.redacted) if new.change_counts[-1] else messages
+        work.counted.append(FrozenList(new.redacted) if new.change_counts[-1] else messages)
+        return work.counted[-1]
 
     async def _remembered(self, value: Any, way: str, redact: Callable[[Any], Any]) -> tuple[Any, int]:
         """With the memory that the result takes."""

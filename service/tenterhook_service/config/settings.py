@@ -7,7 +7,7 @@ from typing import Any
 import click
 
 from tenterhook import ConfigError
-from tenterhook.host import BUDGET_S, TextFile
+from tenterhook.host import BUDGET_S, MEMORY_BYTES, TextFile
 from tenterhook_service.config.address import Address
 from tenterhook_workers.queue.consumer import WorkerLimits
 from tenterhook_workers.queue.keys import DEFAULT_NAMESPACE, Keys
@@ -62,6 +62,9 @@ class Settings:
     min_replicas: int = _setting(0, _NATURAL, "N", "Replicas that must have an event before its OK.")
     max_in_flight: int = _setting(1024, _POSITIVE, "N", "Calls of each kind at once; more get UNAVAILABLE.")
     max_in_flight_bytes: int = _setting(128 * 2**20, _POSITIVE, "N", "The size of those calls together.")
+    max_remembered_bytes: int = _setting(
+        MEMORY_BYTES, _NATURAL, "N", "The memory in each process for conversations, and hooks' results on them."
+    )
     max_wait_ms: int = _setting(1000, _POSITIVE, "N", "How long calls may wait for the CPU before they are shed.")
 
     max_dead_letters: int = _setting(_LIMITS.max_dead_letters, _POSITIVE, "N", "The bound on dead letters.")

@@ -2,19 +2,40 @@
 
 from tenterhook_service.frontend.errors import Overloaded
 
+# When others have filled it, an org that holds less than this share of the limit still gets in, up to `_RESERVE` more.
+_SMALL_SHARE, _RESERVE = 1 / 16, 1 / 4
+
 
 class Admission:
     def __init__(self, max_calls: int, max_bytes: int) -> None:
         self._max_calls, self._max_bytes = max_calls, max_bytes
         self._calls = self._bytes = 0
+        self._orgs: dict[str, tuple[int, int]] = {}
 
-    def enter(self, size: int) -> None:
+    def admitted(self, size: int, org_id: str = "") -> "_Admitted":
+        calls, held = self._orgs.get(org_id, (0, 0))
+        is_small = calls < self._max_calls * _SMALL_SHARE and held + size <= self._max_bytes * _SMALL_SHARE
+        scale = 1 + _RESERVE if is_small and calls < self._calls else 1
         # One call always fits, or a large one could never be served.
-        if self._calls and (self._calls >= self._max_calls or self._bytes + size > self._max_bytes):
+        if self._calls and (self._calls + 1 > self._max_calls * scale or self._bytes + size > self._max_bytes * scale):
             raise Overloaded
-        self._calls += 1
-        self._bytes += size
+        self.add(org_id, 1, size)
+        return _Admitted(self, org_id, size)
 
-    def leave(self, size: int) -> None:
-        self._calls -= 1
-        self._bytes -= size
+    def add(self, org_id: str, calls: int, size: int) -> None:
+        self._calls += calls
+        self._bytes += size
+        held = self._orgs.pop(org_id, (0, 0))
+        if held[0] + calls:
+            self._orgs[org_id] = held[0] + calls, held[1] + size
+
+
+class _Admitted:
+    def __init__(self, admission: Admission, org_id: str, size: int) -> None:
+        self._admission, self._org_id, self._size = admission, org_id, size
+
+    def __enter__(self) -> None:
+        pass
+
+    def __exit__(self, *_: object) -> None:
+        self._admission.add(self._org_id, -1, -self._size)

@@ -1,20 +1,34 @@
 """What a front end does with an event, whichever wire it came by: run its hooks, or queue it."""
 
-from collections.abc import Iterable, Iterator, Mapping
-from contextlib import AbstractContextManager, contextmanager
+from collections.abc import Iterable, Mapping
+from contextlib import AbstractContextManager
 from typing import Any
 
 from prometheus_client import CollectorRegistry, Gauge
 
 from tenterhook import HookFailed, PayloadError
-from tenterhook.host import MSGPACK, Encode, Engine, Header, HookSet, Verdict, log, payload_from, tracing, write_fields
+from tenterhook.host import (
+    MSGPACK,
+    Edit,
+    Encode,
+    Engine,
+    Header,
+    History,
+    HookSet,
+    Verdict,
+    fire,
+    log,
+    payload_from,
+    tracing,
+    write_fields,
+)
 from tenterhook_service.config.settings import Settings
 from tenterhook_service.frontend.access import Tokens
 from tenterhook_service.frontend.admission import Admission
 from tenterhook_service.frontend.denials import Denials
 from tenterhook_service.frontend.errors import Invalid, NotStored, QueueUnavailable, Refused
 from tenterhook_service.frontend.incoming import Caller, Incoming, header_of, read_id
-from tenterhook_service.frontend.metrics import CallMetrics
+from tenterhook_service.frontend.metrics import CallMetrics, MemoryMetrics
 from tenterhook_service.frontend.slices import TimeSlicer
 from tenterhook_workers.fleet.breakers import SharedBreaker
 from tenterhook_workers.fleet.counters import SharedCounterStore
@@ -44,19 +58,21 @@ class FrontEnd:
         self.publisher = Publisher(connection, self._hook_metrics, self._describe, queue_metrics.activity)
         self._tokens, self._activity, self._budget_s = tokens, queue_metrics.activity, settings.budget_ms / 1000
         # Apart, so that async calls which wait for a frozen Redis never crowd out a guard.
-        self._admissions = {
-            blocking: Admission(settings.max_in_flight, settings.max_in_flight_bytes) for blocking in (True, False)
-        }
+        self._firing, self._emitting = (
+            Admission(settings.max_in_flight, settings.max_in_flight_bytes) for _ in range(2)
+        )
         self._slices = TimeSlicer()
         self._denials = Denials(self._prepare, self.producer, queue_metrics)
         self._engine = Engine(
             self._hook_metrics,
             budget_s=self._budget_s,
+            memory_bytes=settings.max_remembered_bytes,
             breaker=self.breaker,
             counter_store=self.counter_store,
             on_denial=self._denials.add,
         )
         registry.register(self.call_metrics)
+        registry.register(MemoryMetrics(self._engine.memory))
         breakers = Gauge("tenterhook_open_breakers", "Hooks disabled for a session.", registry=registry)
         breakers.set_function(self.breaker.count_open)
 
@@ -72,29 +88,29 @@ class FrontEnd:
             log.warning("%d on_denial event(s) are lost: Redis did not take them before this front end stopped", lost)
         await self._engine.close()
 
-    @contextmanager
-    def admitted(self, headers: Mapping[str, str], size: int, *, blocking: bool) -> Iterator[Caller]:
-        """Every call is served inside this."""
-        orgs = self._tokens.authenticate(headers.get("authorization", "")) if self._tokens else None
-        self._admissions[blocking].enter(size)
-        try:
-            yield Caller(orgs, headers)
-        finally:
-            self._admissions[blocking].leave(size)
+    def caller(self, headers: Mapping[str, str]) -> Caller:
+        return Caller(self._tokens.authenticate(headers.get("authorization", "")) if self._tokens else None, headers)
 
-    async def fire(self, caller: Caller, event: Incoming, encode: Encode, deadline: float) -> Verdict:
+    def admitted_to_emit(self, size: int) -> AbstractContextManager[None]:
+        """Events are parsed and queued inside this."""
+        return self._emitting.admitted(size)
+
+    async def fire(
+        self, caller: Caller, event: Incoming, encode: Encode, deadline: float, history: History | None = None
+    ) -> tuple[Verdict, Edit | None]:
+        """With a history, it may also raise `Forgotten`."""
         header = header_of(event, self._engine.new_id, blocking=True)
         caller.authorize(header.org_id)
-        payload = payload_from(event.encoding, event.payload, read_only=True)
-        try:
-            payload.check()  # Now, or a caller's mistake would count against the first hook to read it.
-        except PayloadError as error:
-            raise Invalid(str(error)) from None
+        size = len(event.payload) + (sum(map(len, history.messages)) if history else 0)
+        with self._firing.admitted(size, header.org_id), _span("fire", "SERVER", header, event, caller):
+            payload = payload_from(event.encoding, event.payload, read_only=True)
+            work = self._engine.work(header.org_id, len(event.payload), deadline)
+            try:
+                answer = await fire(self._engine, header, payload, encode, history, work)
+            except PayloadError as error:
+                raise Invalid(str(error)) from None
         self._activity.count("calls", header.org_id)
-        with _span("fire", "SERVER", header, event, caller):
-            return await self._engine.fire(
-                header, payload, encode, self._engine.work(header.org_id, len(event.payload), deadline)
-            )
+        return answer
 
     async def emit(self, caller: Caller, event: Incoming) -> None:
         await self._put([await self._accept(caller, event)])

@@ -1,11 +1,12 @@
-"""How long calls took, by every wire."""
+"""How long calls took, by every wire, and what is remembered between them."""
 
 from collections import defaultdict
 from collections.abc import Iterator
 
-from prometheus_client.core import HistogramMetricFamily
+from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, HistogramMetricFamily, Metric
 from prometheus_client.registry import Collector
 
+from tenterhook.host import Memory
 from tenterhook_workers.fleet.timings import Timings
 
 
@@ -23,3 +24,17 @@ class CallMetrics(Collector):
         for labels, timings in self._durations.items():
             timings.add_to(family, *labels)
         yield family
+
+
+class MemoryMetrics(Collector):
+    def __init__(self, memory: Memory) -> None:
+        self._memory = memory
+
+    def collect(self) -> Iterator[Metric]:
+        memory = self._memory
+        yield GaugeMetricFamily("tenterhook_remembered_bytes", "Conversations, and hooks' results.", memory.size)
+        yield CounterMetricFamily("tenterhook_remembered_evictions", "Items that made room.", memory.evictions)
+        lookups = CounterMetricFamily("tenterhook_remembered_lookups", "Searches for an item.", labels=["outcome"])
+        lookups.add_metric(["hit"], memory.hits)
+        lookups.add_metric(["miss"], memory.misses)
+        yield lookups

@@ -12,6 +12,7 @@ from tenterhook_service.frontend.front_end import FrontEnd
 from tenterhook_service.wires import v0alpha1, v1
 from tenterhook_service.wires.overload import Overload
 from tenterhook_service.wires.rpc import unary
+from tenterhook_service.wires.stream import Streams
 
 _OPTIONS = (
     ("grpc.max_receive_message_length", MAX_MESSAGE_BYTES),
@@ -33,9 +34,11 @@ class GrpcServer:
         self._names = [v0alpha1.SERVICE, v1.SERVICE]
         # By default, any second server would share the port without a word.
         self._server = server = grpc.aio.server(options=(*_OPTIONS, ("grpc.so_reuseport", int(shares_port))))
+        self._streams = Streams(front_end, shares_address=shares_port)
         self._health = health.aio.HealthServicer()
         for service, methods in zip(self._names, (v0alpha1.methods(front_end), v1.methods(front_end)), strict=True):
             handlers = {name: unary(name, *each, front_end, self._overload) for name, each in methods.items()}
+            handlers |= {"FireStream": self._streams.handler()} if service == v1.SERVICE else {}
             server.add_generic_rpc_handlers([grpc.method_handlers_generic_handler(service, handlers)])
         health_pb2_grpc.add_HealthServicer_to_server(self._health, server)
         names = [*self._names, health.SERVICE_NAME, reflection.SERVICE_NAME]
@@ -58,6 +61,7 @@ class GrpcServer:
         await self._health.enter_graceful_shutdown()
 
     async def stop(self, grace_s: float) -> None:
+        self._streams.close()
         await self._overload.close()
         await self._server.stop(grace_s)
 

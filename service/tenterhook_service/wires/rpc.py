@@ -3,6 +3,7 @@
 import asyncio
 import math
 from collections.abc import Awaitable, Callable
+from contextlib import nullcontext
 from dataclasses import dataclass
 from time import monotonic
 from typing import Any
@@ -51,13 +52,13 @@ def unary(
         rpc, code, arrived = Rpc(context), "CANCELLED", monotonic()
         try:
             try:
-                headers = dict(reversed(context.invocation_metadata() or ()))
-                with front_end.admitted(headers, len(request), blocking=blocking) as caller:
+                caller = front_end.caller(headers_of(context))
+                with nullcontext() if blocking else front_end.admitted_to_emit(len(request)):
                     if overload.is_late(arrived):
                         raise errors.Overloaded
                     answer = await handler(request, caller, rpc)
             except (Exception, asyncio.CancelledError) as error:
-                answer = _status_for(error)
+                answer = status_for(error)
             if isinstance(answer, bytes):
                 code = "OK"
                 return answer
@@ -74,7 +75,11 @@ def unary(
     return grpc.unary_unary_rpc_method_handler(handle)
 
 
-def _status_for(error: BaseException) -> Status:
+def headers_of(context: Any) -> dict[str, str]:
+    return dict(reversed(context.invocation_metadata() or ()))
+
+
+def status_for(error: BaseException) -> Status:
     if isinstance(error, errors.Refused):
         return Status(CODES[type(error)], str(error))
     if (task := asyncio.current_task()) and task.cancelling():

@@ -15,7 +15,7 @@ _IS_BLOCKING = {name: point.blocking for name, point in POINTS.items() if "v0alp
 def methods(front_end: FrontEnd) -> Methods:
     async def fire_hook(data: bytes, caller: Caller, rpc: Rpc) -> bytes | Status:
         event = _incoming(data, caller, rpc, blocking=True)
-        rewrite, refusal, hook = await front_end.fire(caller, event, v0alpha1.write_response, rpc.deadline)
+        (rewrite, refusal, hook), _ = await front_end.fire(caller, event, v0alpha1.write_response, rpc.deadline)
         return rewrite.encoded if refusal is None else status_of(refusal, hook)
 
     async def fire_hook_async(data: bytes, caller: Caller, rpc: Rpc) -> bytes:

@@ -30,42 +30,42 @@ SERVICE = v1.SERVICE
 
 def methods(front_end: FrontEnd) -> Methods:
     async def fire(data: bytes, caller: Caller, rpc: Rpc) -> bytes | Status:
-        request = _parse(v1_messages.FireRequest, data)
-        event = _incoming(request.event)
+        request = parse(v1_messages.FireRequest, data)
+        event = incoming(request.event)
         rpc.point, encode = event.point, partial(write_fields, encoding=event.encoding)
-        verdict = await front_end.fire(caller, event, encode, answer_by(rpc.deadline))
-        return _write_verdict(verdict, event.encoding, can_ask=request.can_ask)
+        verdict, _ = await front_end.fire(caller, event, encode, answer_by(rpc.deadline))
+        return write_verdict(verdict, event.encoding, can_ask=request.can_ask)
 
     async def emit(data: bytes, caller: Caller, rpc: Rpc) -> bytes:
-        events, response = _parse(v1_messages.EmitRequest, data).events, v1_messages.EmitResponse()
+        events, response = parse(v1_messages.EmitRequest, data).events, v1_messages.EmitResponse()
         if len(events) > v1.MAX_EVENTS:
             raise Invalid(f"events holds more than {v1.MAX_EVENTS:,}")
-        for index, refused in (await front_end.emit_batch(caller, map(_incoming, events))).items():
+        for index, refused in (await front_end.emit_batch(caller, map(incoming, events))).items():
             response.rejections.add(index=index, code=CODES[type(refused)].value[0], message=str(refused))
         return response.SerializeToString()
 
     async def list_enforcing_points(data: bytes, caller: Caller, rpc: Rpc) -> bytes:
-        request = _parse(v1_messages.ListEnforcingPointsRequest, data)
+        request = parse(v1_messages.ListEnforcingPointsRequest, data)
         points = front_end.enforcing(caller, request.org_id, request.agent_id)
         return v1_messages.ListEnforcingPointsResponse(points=points).SerializeToString()
 
     return {"Fire": (fire, True), "Emit": (emit, False), "ListEnforcingPoints": (list_enforcing_points, True)}
 
 
-def _parse(kind: type[M], data: bytes) -> M:
+def parse(kind: type[M], data: bytes) -> M:
     try:
         return kind.FromString(data)
     except DecodeError:
         raise Invalid(f"the bytes do not parse as {kind.__name__}") from None
 
 
-def _incoming(event: v1_messages.Event) -> Incoming:
+def incoming(event: v1_messages.Event) -> Incoming:
     payload = (MSGPACK, event.msgpack) if event.HasField("msgpack") else (JSON, event.json)
     ids = event.org_id, event.agent_id, event.session_id
     return Incoming(event.id, event.point, *ids, *payload, event.traceparent, event.tracestate)
 
 
-def _write_verdict(verdict: Verdict, encoding: str, *, can_ask: bool) -> bytes | Status:
+def write_verdict(verdict: Verdict, encoding: str, *, can_ask: bool) -> bytes | Status:
     rewrite, refusal, hook = verdict
     changes: dict[str, Any] = {encoding: rewrite.encoded} if rewrite.encoded else {}
     if refusal is None:

@@ -24,7 +24,7 @@ _sym_db = _symbol_database.Default()
 
 
 
-DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n tenterhook/v1/hook_service.proto\x12\rtenterhook.v1\"\xaf\x01\n\x05\x45vent\x12\n\n\x02id\x18\x01 \x01(\t\x12\r\n\x05point\x18\x02 \x01(\t\x12\x0e\n\x06org_id\x18\x03 \x01(\t\x12\x10\n\x08\x61gent_id\x18\x04 \x01(\t\x12\x12\n\nsession_id\x18\x05 \x01(\t\x12\x11\n\x07msgpack\x18\x06 \x01(\x0cH\x00\x12\x0e\n\x04json\x18\x07 \x01(\x0cH\x00\x12\x13\n\x0btraceparent\x18\x08 \x01(\t\x12\x12\n\ntracestate\x18\t \x01(\tB\t\n\x07payload\"C\n\x0b\x46ireRequest\x12#\n\x05\x65vent\x18\x01 \x01(\x0b\x32\x14.tenterhook.v1.Event\x12\x0f\n\x07\x63\x61n_ask\x18\x02 \x01(\x08\"k\n\x0c\x46ireResponse\x12\x11\n\x07msgpack\x18\x01 \x01(\x0cH\x00\x12\x0e\n\x04json\x18\x02 \x01(\x0cH\x00\x12-\n\x0eneeds_approval\x18\x03 \x01(\x0b\x32\x15.tenterhook.v1.DenialB\t\n\x07\x63hanges\"4\n\x06\x44\x65nial\x12\x0c\n\x04hook\x18\x01 \x01(\t\x12\x0c\n\x04\x63ode\x18\x02 \x01(\t\x12\x0e\n\x06reason\x18\x03 \x01(\t\"3\n\x0b\x45mitRequest\x12$\n\x06\x65vents\x18\x01 \x03(\x0b\x32\x14.tenterhook.v1.Event\"<\n\x0c\x45mitResponse\x12,\n\nrejections\x18\x01 \x03(\x0b\x32\x18.tenterhook.v1.Rejection\"9\n\tRejection\x12\r\n\x05index\x18\x01 \x01(\r\x12\x0c\n\x04\x63ode\x18\x02 \x01(\x05\x12\x0f\n\x07message\x18\x03 \x01(\t\">\n\x1aListEnforcingPointsRequest\x12\x0e\n\x06org_id\x18\x01 \x01(\t\x12\x10\n\x08\x61gent_id\x18\x02 \x01(\t\"-\n\x1bListEnforcingPointsResponse\x12\x0e\n\x06points\x18\x01 \x03(\t2\xfd\x01\n\x0bHookService\x12?\n\x04\x46ire\x12\x1a.tenterhook.v1.FireRequest\x1a\x1b.tenterhook.v1.FireResponse\x12?\n\x04\x45mit\x12\x1a.tenterhook.v1.EmitRequest\x1a\x1b.tenterhook.v1.EmitResponse\x12l\n\x13ListEnforcingPoints\x12).tenterhook.v1.ListEnforcingPointsRequest\x1a*.tenterhook.v1.ListEnforcingPointsResponseb\x06proto3')
+DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n tenterhook/v1/hook_service.proto\x12\rtenterhook.v1\"\xaf\x01\n\x05\x45vent\x12\n\n\x02id\x18\x01 \x01(\t\x12\r\n\x05point\x18\x02 \x01(\t\x12\x0e\n\x06org_id\x18\x03 \x01(\t\x12\x10\n\x08\x61gent_id\x18\x04 \x01(\t\x12\x12\n\nsession_id\x18\x05 \x01(\t\x12\x11\n\x07msgpack\x18\x06 \x01(\x0cH\x00\x12\x0e\n\x04json\x18\x07 \x01(\x0cH\x00\x12\x13\n\x0btraceparent\x18\x08 \x01(\t\x12\x12\n\ntracestate\x18\t \x01(\tB\t\n\x07payload\"C\n\x0b\x46ireRequest\x12#\n\x05\x65vent\x18\x01 \x01(\x0b\x32\x14.tenterhook.v1.Event\x12\x0f\n\x07\x63\x61n_ask\x18\x02 \x01(\x08\"k\n\x0c\x46ireResponse\x12\x11\n\x07msgpack\x18\x01 \x01(\x0cH\x00\x12\x0e\n\x04json\x18\x02 \x01(\x0cH\x00\x12-\n\x0eneeds_approval\x18\x03 \x01(\x0b\x32\x15.tenterhook.v1.DenialB\t\n\x07\x63hanges\"J\n\x11\x46ireStreamRequest\x12\"\n\x05\x63\x61lls\x18\x01 \x03(\x0b\x32\x13.tenterhook.v1.Call\x12\x11\n\tcancelled\x18\x02 \x03(\x04\"\x80\x01\n\x04\x43\x61ll\x12\x0e\n\x06number\x18\x01 \x01(\x04\x12+\n\x07request\x18\x02 \x01(\x0b\x32\x1a.tenterhook.v1.FireRequest\x12\x12\n\ntimeout_ms\x18\x03 \x01(\r\x12\'\n\x07history\x18\x04 \x01(\x0b\x32\x16.tenterhook.v1.History\"f\n\x07History\x12\n\n\x02id\x18\x01 \x01(\x0c\x12\x0c\n\x04\x62\x61se\x18\x02 \x01(\x0c\x12\x0c\n\x04keep\x18\x03 \x01(\r\x12\x10\n\x08messages\x18\x04 \x03(\x0c\x12\x0e\n\x06\x66orget\x18\x05 \x01(\x0c\x12\x11\n\tlast_edit\x18\x06 \x01(\x04\"e\n\x12\x46ireStreamResponse\x12&\n\x07\x61nswers\x18\x01 \x03(\x0b\x32\x15.tenterhook.v1.Answer\x12\x0f\n\x07\x63losing\x18\x02 \x01(\x08\x12\x16\n\x0eshares_address\x18\x03 \x01(\x08\"\xb4\x01\n\x06\x41nswer\x12\x0e\n\x06number\x18\x01 \x01(\x04\x12/\n\x08response\x18\x02 \x01(\x0b\x32\x1b.tenterhook.v1.FireResponseH\x00\x12)\n\x07\x66\x61ilure\x18\x03 \x01(\x0b\x32\x16.tenterhook.v1.FailureH\x00\x12\x10\n\x06resend\x18\x04 \x01(\x08H\x00\x12!\n\x04\x65\x64it\x18\x05 \x01(\x0b\x32\x13.tenterhook.v1.EditB\t\n\x07outcome\"`\n\x07\x46\x61ilure\x12\x0c\n\x04\x63ode\x18\x01 \x01(\x05\x12\x0f\n\x07message\x18\x02 \x01(\t\x12\x0f\n\x07\x64\x65tails\x18\x03 \x01(\x0c\x12%\n\x06\x64\x65nial\x18\x04 \x01(\x0b\x32\x15.tenterhook.v1.Denial\"C\n\x04\x45\x64it\x12\n\n\x02id\x18\x01 \x01(\x04\x12\x0c\n\x04keep\x18\x02 \x01(\r\x12\x0f\n\x07sources\x18\x03 \x03(\x11\x12\x10\n\x08messages\x18\x04 \x03(\x0c\"4\n\x06\x44\x65nial\x12\x0c\n\x04hook\x18\x01 \x01(\t\x12\x0c\n\x04\x63ode\x18\x02 \x01(\t\x12\x0e\n\x06reason\x18\x03 \x01(\t\"3\n\x0b\x45mitRequest\x12$\n\x06\x65vents\x18\x01 \x03(\x0b\x32\x14.tenterhook.v1.Event\"<\n\x0c\x45mitResponse\x12,\n\nrejections\x18\x01 \x03(\x0b\x32\x18.tenterhook.v1.Rejection\"9\n\tRejection\x12\r\n\x05index\x18\x01 \x01(\r\x12\x0c\n\x04\x63ode\x18\x02 \x01(\x05\x12\x0f\n\x07message\x18\x03 \x01(\t\">\n\x1aListEnforcingPointsRequest\x12\x0e\n\x06org_id\x18\x01 \x01(\t\x12\x10\n\x08\x61gent_id\x18\x02 \x01(\t\"-\n\x1bListEnforcingPointsResponse\x12\x0e\n\x06points\x18\x01 \x03(\t2\xd4\x02\n\x0bHookService\x12?\n\x04\x46ire\x12\x1a.tenterhook.v1.FireRequest\x1a\x1b.tenterhook.v1.FireResponse\x12U\n\nFireStream\x12 .tenterhook.v1.FireStreamRequest\x1a!.tenterhook.v1.FireStreamResponse(\x01\x30\x01\x12?\n\x04\x45mit\x12\x1a.tenterhook.v1.EmitRequest\x1a\x1b.tenterhook.v1.EmitResponse\x12l\n\x13ListEnforcingPoints\x12).tenterhook.v1.ListEnforcingPointsRequest\x1a*.tenterhook.v1.ListEnforcingPointsResponseb\x06proto3')
 
 _globals = globals()
 _builder.BuildMessageAndEnumDescriptors(DESCRIPTOR, _globals)
@@ -37,18 +37,32 @@ if not _descriptor._USE_C_DESCRIPTORS:
   _globals['_FIREREQUEST']._serialized_end=296
   _globals['_FIRERESPONSE']._serialized_start=298
   _globals['_FIRERESPONSE']._serialized_end=405
-  _globals['_DENIAL']._serialized_start=407
-  _globals['_DENIAL']._serialized_end=459
-  _globals['_EMITREQUEST']._serialized_start=461
-  _globals['_EMITREQUEST']._serialized_end=512
-  _globals['_EMITRESPONSE']._serialized_start=514
-  _globals['_EMITRESPONSE']._serialized_end=574
-  _globals['_REJECTION']._serialized_start=576
-  _globals['_REJECTION']._serialized_end=633
-  _globals['_LISTENFORCINGPOINTSREQUEST']._serialized_start=635
-  _globals['_LISTENFORCINGPOINTSREQUEST']._serialized_end=697
-  _globals['_LISTENFORCINGPOINTSRESPONSE']._serialized_start=699
-  _globals['_LISTENFORCINGPOINTSRESPONSE']._serialized_end=744
-  _globals['_HOOKSERVICE']._serialized_start=747
-  _globals['_HOOKSERVICE']._serialized_end=1000
+  _globals['_FIRESTREAMREQUEST']._serialized_start=407
+  _globals['_FIRESTREAMREQUEST']._serialized_end=481
+  _globals['_CALL']._serialized_start=484
+  _globals['_CALL']._serialized_end=612
+  _globals['_HISTORY']._serialized_start=614
+  _globals['_HISTORY']._serialized_end=716
+  _globals['_FIRESTREAMRESPONSE']._serialized_start=718
+  _globals['_FIRESTREAMRESPONSE']._serialized_end=819
+  _globals['_ANSWER']._serialized_start=822
+  _globals['_ANSWER']._serialized_end=1002
+  _globals['_FAILURE']._serialized_start=1004
+  _globals['_FAILURE']._serialized_end=1100
+  _globals['_EDIT']._serialized_start=1102
+  _globals['_EDIT']._serialized_end=1169
+  _globals['_DENIAL']._serialized_start=1171
+  _globals['_DENIAL']._serialized_end=1223
+  _globals['_EMITREQUEST']._serialized_start=1225
+  _globals['_EMITREQUEST']._serialized_end=1276
+  _globals['_EMITRESPONSE']._serialized_start=1278
+  _globals['_EMITRESPONSE']._serialized_end=1338
+  _globals['_REJECTION']._serialized_start=1340
+  _globals['_REJECTION']._serialized_end=1397
+  _globals['_LISTENFORCINGPOINTSREQUEST']._serialized_start=1399
+  _globals['_LISTENFORCINGPOINTSREQUEST']._serialized_end=1461
+  _globals['_LISTENFORCINGPOINTSRESPONSE']._serialized_start=1463
+  _globals['_LISTENFORCINGPOINTSRESPONSE']._serialized_end=1508
+  _globals['_HOOKSERVICE']._serialized_start=1511
+  _globals['_HOOKSERVICE']._serialized_end=1851
 # @@protoc_insertion_point(module_scope)

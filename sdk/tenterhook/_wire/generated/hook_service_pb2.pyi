@@ -45,6 +45,90 @@ class FireResponse(_message.Message):
     needs_approval: Denial
     def __init__(self, msgpack: _Optional[bytes] = ..., json: _Optional[bytes] = ..., needs_approval: _Optional[_Union[Denial, _Mapping]] = ...) -> None: ...
 
+class FireStreamRequest(_message.Message):
+    __slots__ = ("calls", "cancelled")
+    CALLS_FIELD_NUMBER: _ClassVar[int]
+    CANCELLED_FIELD_NUMBER: _ClassVar[int]
+    calls: _containers.RepeatedCompositeFieldContainer[Call]
+    cancelled: _containers.RepeatedScalarFieldContainer[int]
+    def __init__(self, calls: _Optional[_Iterable[_Union[Call, _Mapping]]] = ..., cancelled: _Optional[_Iterable[int]] = ...) -> None: ...
+
+class Call(_message.Message):
+    __slots__ = ("number", "request", "timeout_ms", "history")
+    NUMBER_FIELD_NUMBER: _ClassVar[int]
+    REQUEST_FIELD_NUMBER: _ClassVar[int]
+    TIMEOUT_MS_FIELD_NUMBER: _ClassVar[int]
+    HISTORY_FIELD_NUMBER: _ClassVar[int]
+    number: int
+    request: FireRequest
+    timeout_ms: int
+    history: History
+    def __init__(self, number: _Optional[int] = ..., request: _Optional[_Union[FireRequest, _Mapping]] = ..., timeout_ms: _Optional[int] = ..., history: _Optional[_Union[History, _Mapping]] = ...) -> None: ...
+
+class History(_message.Message):
+    __slots__ = ("id", "base", "keep", "messages", "forget", "last_edit")
+    ID_FIELD_NUMBER: _ClassVar[int]
+    BASE_FIELD_NUMBER: _ClassVar[int]
+    KEEP_FIELD_NUMBER: _ClassVar[int]
+    MESSAGES_FIELD_NUMBER: _ClassVar[int]
+    FORGET_FIELD_NUMBER: _ClassVar[int]
+    LAST_EDIT_FIELD_NUMBER: _ClassVar[int]
+    id: bytes
+    base: bytes
+    keep: int
+    messages: _containers.RepeatedScalarFieldContainer[bytes]
+    forget: bytes
+    last_edit: int
+    def __init__(self, id: _Optional[bytes] = ..., base: _Optional[bytes] = ..., keep: _Optional[int] = ..., messages: _Optional[_Iterable[bytes]] = ..., forget: _Optional[bytes] = ..., last_edit: _Optional[int] = ...) -> None: ...
+
+class FireStreamResponse(_message.Message):
+    __slots__ = ("answers", "closing", "shares_address")
+    ANSWERS_FIELD_NUMBER: _ClassVar[int]
+    CLOSING_FIELD_NUMBER: _ClassVar[int]
+    SHARES_ADDRESS_FIELD_NUMBER: _ClassVar[int]
+    answers: _containers.RepeatedCompositeFieldContainer[Answer]
+    closing: bool
+    shares_address: bool
+    def __init__(self, answers: _Optional[_Iterable[_Union[Answer, _Mapping]]] = ..., closing: bool = ..., shares_address: bool = ...) -> None: ...
+
+class Answer(_message.Message):
+    __slots__ = ("number", "response", "failure", "resend", "edit")
+    NUMBER_FIELD_NUMBER: _ClassVar[int]
+    RESPONSE_FIELD_NUMBER: _ClassVar[int]
+    FAILURE_FIELD_NUMBER: _ClassVar[int]
+    RESEND_FIELD_NUMBER: _ClassVar[int]
+    EDIT_FIELD_NUMBER: _ClassVar[int]
+    number: int
+    response: FireResponse
+    failure: Failure
+    resend: bool
+    edit: Edit
+    def __init__(self, number: _Optional[int] = ..., response: _Optional[_Union[FireResponse, _Mapping]] = ..., failure: _Optional[_Union[Failure, _Mapping]] = ..., resend: bool = ..., edit: _Optional[_Union[Edit, _Mapping]] = ...) -> None: ...
+
+class Failure(_message.Message):
+    __slots__ = ("code", "message", "details", "denial")
+    CODE_FIELD_NUMBER: _ClassVar[int]
+    MESSAGE_FIELD_NUMBER: _ClassVar[int]
+    DETAILS_FIELD_NUMBER: _ClassVar[int]
+    DENIAL_FIELD_NUMBER: _ClassVar[int]
+    code: int
+    message: str
+    details: bytes
+    denial: Denial
+    def __init__(self, code: _Optional[int] = ..., message: _Optional[str] = ..., details: _Optional[bytes] = ..., denial: _Optional[_Union[Denial, _Mapping]] = ...) -> None: ...
+
+class Edit(_message.Message):
+    __slots__ = ("id", "keep", "sources", "messages")
+    ID_FIELD_NUMBER: _ClassVar[int]
+    KEEP_FIELD_NUMBER: _ClassVar[int]
+    SOURCES_FIELD_NUMBER: _ClassVar[int]
+    MESSAGES_FIELD_NUMBER: _ClassVar[int]
+    id: int
+    keep: int
+    sources: _containers.RepeatedScalarFieldContainer[int]
+    messages: _containers.RepeatedScalarFieldContainer[bytes]
+    def __init__(self, id: _Optional[int] = ..., keep: _Optional[int] = ..., sources: _Optional[_Iterable[int]] = ..., messages: _Optional[_Iterable[bytes]] = ...) -> None: ...
+
 class Denial(_message.Message):
     __slots__ = ("hook", "code", "reason")
     HOOK_FIELD_NUMBER: _ClassVar[int]

@@ -1,0 +1,157 @@
+"""Blocking calls as agents make them: through the client, with `models`, `tools`, `loop_limit` and `redact` on.
+
+The client and the front end have their default settings. Long conversations are made of the recorded messages, each
+with a random mark so that none has been scanned before.
+
+- A step adds two messages to a history of 20 KB or of 1 MB.
+- One session grows to 8 MB in 100 steps, and another begins with 4 MB.
+- Small calls come from one `AsyncClient`, 64 at a time. The baseline is the client and the front end of the first
+  release, taken from git.
+- One caller makes the recorded model calls: at 150 a second, and then one straight after another. The baseline sends
+  the same payloads, serialized beforehand, to a unary gRPC handler that does nothing.
+- A light org makes a small call every 10 ms: alone, and while another org's callers each send 300 KB that is all new,
+  or small calls as fast as they can.
+- The front end's memory is taken after 50,000 sessions of 2 KB, and after 100,000.
+"""
+
+import json
+import subprocess
+import time
+from functools import partial
+from pathlib import Path
+
+import grpc
+import msgpack
+
+from benchmarks.harness import load, payloads
+from benchmarks.harness.processes import Bench, Process, RunFailed, expect
+from benchmarks.harness.results import US, Result, Row, Target, percentiles_ms
+from benchmarks.harness.rounds import Figures, Plan, alternate
+from benchmarks.sides import Server, nothing, ours
+from benchmarks.sides.nothing import NOTHING
+
+FIRST_RELEASE = "e71ded0"
+SHORT, ALONE, HALFWAY = "a step at 20 KB", "the light org alone", "after 50,000"
+_ROOT = Path(__file__).parents[2]
+_PER_SECOND = 150
+_FLOODS = {"16 large": 16, "64 large": 64, "small": 0}
+
+
+def measure(plan: Plan) -> Result:
+    sides = {US: _ours, SHORT: _short_steps, FIRST_RELEASE: _first_release, NOTHING: _nothing}
+    rounds = alternate(plan, {name: partial(side, plan) for name, side in sides.items()})
+    rounds[ALONE] = [dict.fromkeys(_FLOODS, run["alone"]) for run in rounds[US]]
+    [memory] = alternate(Plan(plan.quick, 1), {US: partial(_memory, plan)})[US]
+    rounds[US][0]["memory"], rounds[HALFWAY] = memory["end"], [{"memory": memory["halfway"]}]
+    at_most = partial(Target, "ratio at most")
+    rows = [
+        Row("A step at 1 MB of history", "step", "ms", SHORT, at_most(3)),
+        Row("Small calls, 64 in flight", "rate", "calls/s", FIRST_RELEASE, Target("ratio at least", 4)),
+        Row(f"One caller's p50, at {_PER_SECOND} a second", "paced", "ms", NOTHING, at_most(1)),
+        Row("One caller's p50, with no pause", "unpaced", "ms", NOTHING, at_most(1)),
+        *(Row(f"A light org's p99 beside {name} calls", name, "ms", ALONE, at_most(5)) for name in _FLOODS),
+        Row("A front end's memory after 100,000 sessions", "memory", "MiB", HALFWAY, at_most(1.1)),
+    ]
+    first = max(run["first"] for run in rounds[US])
+    note = f"No call failed in a session that grew to 8 MB. A first call of 4 MB took {first:,.0f} ms at worst."
+    return Result(rounds, rows, [note, f"The front end counted {memory['counted']:.0f} MiB as remembered."])
+
+
+def _ours(plan: Plan, bench: Bench) -> Figures:
+    target, file = _front_end(bench).target, _recorded(plan, bench)
+    first = _seconds(_agent(bench, "grow", target, file, *plan.size((4_000_000, 8_000_000), (40_000, 80_000))))[0]
+    figures = {
+        "first": first * 1000,
+        "step": _ms(_agent(bench, "steps", target, file, plan.size(1_000_000, 40_000), plan.size(200, 5))),
+        "rate": _small_calls(plan, bench, target, {}),
+        "paced": _ms(_agent(bench, "conversations", _front_end(bench).target, file, _PER_SECOND)),
+        "unpaced": _ms(_agent(bench, "conversations", _front_end(bench).target, file, 0)),
+    }
+    calls = plan.size(400, 5)
+    figures["alone"] = _ms(_agent(bench, "light", target, calls), "p99")
+    for name, callers in _FLOODS.items():
+        job = ("large_calls", target, file, callers, 300_000) if callers else ("small_calls", target, 10**9)
+        (flood := _agent(bench, *job)).logged("began")
+        figures[name] = _ms(_agent(bench, "light", target, calls), "p99")
+        flood.kill()
+    return figures
+
+
+def _short_steps(plan: Plan, bench: Bench) -> Figures:
+    return {
+        "step": _ms(_agent(bench, "steps", _front_end(bench).target, _recorded(plan, bench), 20_000, plan.size(200, 5)))
+    }
+
+
+def _first_release(plan: Plan, bench: Bench) -> Figures:
+    done = subprocess.run(
+        ["git", "archive", FIRST_RELEASE, "sdk", "workers", "service"], cwd=_ROOT, capture_output=True
+    )
+    if done.returncode:
+        raise RunFailed(f"this measure needs a clone that has the commit {FIRST_RELEASE}")
+    subprocess.run(["tar", "-x"], input=done.stdout, cwd=bench.directory, check=True)
+    path = [*(bench.directory / each for each in ("sdk", "workers", "service")), _ROOT]
+    variables = {"PYTHONPATH": ":".join(map(str, path))}
+    return {"rate": _small_calls(plan, bench, _front_end(bench, variables).target, variables)}
+
+
+def _nothing(plan: Plan, bench: Bench) -> Figures:
+    target, requests = nothing.front_end(bench).target, []
+    for messages in json.loads(_recorded(plan, bench).read_text()):
+        ends = (place for place, message in enumerate(messages) if message["role"] == "assistant")
+        requests += [msgpack.packb({"Model": "gpt-4o", "Messages": messages[:end]}) for end in ends]
+    load.paced(target, "Fire", requests[:50], _PER_SECOND)
+    paced = [call.answered - call.due for call in load.paced(target, "Fire", requests, _PER_SECOND)]
+    with grpc.insecure_channel(target, [("grpc.enable_http_proxy", 0)]) as channel:
+        send, unpaced = channel.unary_unary("/tenterhook.v1.HookService/Fire"), []
+        for request in requests:
+            began = time.perf_counter()
+            send(request, timeout=5)
+            unpaced.append(time.perf_counter() - began)
+    return {"paced": percentiles_ms(paced)["p50"], "unpaced": percentiles_ms(unpaced)["p50"]}
+
+
+def _memory(plan: Plan, bench: Bench) -> Figures:
+    server, figures = _front_end(bench), {}
+    for when in ("halfway", "end"):
+        expect("failed calls", _figures(_agent(bench, "sessions", server.target, plan.size(50_000, 100)))["failed"], 0)
+        figures[when] = server.process.memory_mib()
+    return figures | {"counted": ours.metric(server, "tenterhook_remembered_bytes") / 2**20}
+
+
+def _small_calls(plan: Plan, bench: Bench, target: str, variables: dict[str, str]) -> float:
+    figures = _figures(_agent(bench, "small_calls", target, plan.size(8000, 100), variables=variables))
+    expect("failed calls", figures["failed"], 0)
+    return figures["rate"]
+
+
+def _front_end(bench: Bench, variables: dict[str, str] | None = None) -> Server:
+    flags = ["--config", _ROOT / "benchmarks/programs/policies.toml", "--redis", bench.redis_url]
+    flags += ["--listen", "127.0.0.1:0", "--http", "127.0.0.1:0"]
+    process = bench.python("tenterhook_service", "serve", *flags, variables=variables)
+    return Server(process, process.logged(r"gRPC on (\S+),")[1])
+
+
+def _recorded(plan: Plan, bench: Bench) -> Path:
+    """Half of the conversations, where an agent can read them without our reader."""
+    (file := bench.directory / "recorded.json").write_text(
+        json.dumps(payloads.recorded_messages()[:: plan.size(2, 100)])
+    )
+    return file
+
+
+def _agent(bench: Bench, *arguments: object, variables: dict[str, str] | None = None) -> Process:
+    return bench.python("benchmarks.programs.agent", *arguments, variables=variables)
+
+
+def _figures(agent: Process):
+    return json.loads(agent.logged(r"figures: (.*)\n")[1])
+
+
+def _seconds(agent: Process) -> list[float]:
+    expect("failed calls", (seconds := _figures(agent)).count(None), 0)
+    return seconds
+
+
+def _ms(agent: Process, percentile: str = "p50") -> float:
+    return percentiles_ms(_seconds(agent))[percentile]
