@@ -110,9 +110,12 @@ def light(target, count):
 
 def at_once(target, callers, org_id, count, payloads):
     async def call(client):
+        session = client.session(org_id=org_id, agent_id="a")
         for payload in payloads:
+            if payload is not SMALL:
+                session = client.session(org_id=org_id, agent_id="a")
             try:
-                await client.session(org_id=org_id, agent_id="a").fire("pre_llm_call", payload)
+                await session.fire("pre_llm_call", payload)
             except TenterhookError:
                 failures.append(1)
 

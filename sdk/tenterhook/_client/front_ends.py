@@ -21,6 +21,7 @@ import grpc
 from tenterhook._client.backend import Unreachable
 from tenterhook._client.dialling import Dialler, HostPort
 from tenterhook._client.stream import CallStream
+from tenterhook._model.failures import log
 from tenterhook._wire.status import RETRY
 from tenterhook.errors import Unavailable
 
@@ -69,9 +70,12 @@ class FrontEnd:
                 if not stream.is_greeted and stream.code is not grpc.StatusCode.UNAVAILABLE:
                     self._unary_until = monotonic() + _UNARY_FOR_S
             if not self._stream and monotonic() >= self._unary_until:
-                with suppress(RuntimeError):  # Exiting, so no thread can start.
+                try:
                     self._stream = self._open_stream(self._channel)
-                    self.retires_at = min(self.retires_at, monotonic() + CONNECTION_AGE_S * random.uniform(0.8, 1.2))
+                except (AttributeError, TypeError):
+                    self._unary_until = math.inf
+                    log.warning("calls will be slower, since we cannot open a stream with grpcio %s", grpc.__version__)
+                self.retires_at = min(self.retires_at, monotonic() + CONNECTION_AGE_S * random.uniform(0.8, 1.2))
             return self._stream
 
     def heard(self, code: grpc.StatusCode) -> None:

@@ -48,7 +48,7 @@ class Engine:
         on_denial: Callable[[Header, Header, dict[str, Any]], None] = lambda call, header, fields: None,
     ) -> None:
         """`on_denial` gets the call that was denied, and the header and fields of its `on_denial` event."""
-        self.hook_set, self.memory, self._turns = HookSet(), Memory(memory_bytes), Turns()
+        self.hook_set, self.memory, self.turns = HookSet(), Memory(memory_bytes), Turns()
         self.new_id = event_ids().__next__
         self._monitor, self._counter_store, self._on_denial = monitor, counter_store, on_denial
         self._chain = Chain(budget_s, breaker or Breaker(), monitor, self._report_denial)
@@ -86,13 +86,13 @@ class Engine:
         await self._release(set(old.hooks).difference(self.hook_set.hooks), lifespans)
 
     async def close(self) -> None:
-        self._turns.close()
+        self.turns.close()
         self._chain.stalls.close()
         await self._release(list(self._invokers), list(self._lifespans))
 
     def work(self, org_id: str, size: int = 0, deadline: float = math.inf) -> Work:
         """For a call of this many bytes. The caller's `deadline` is a time of `time.monotonic`."""
-        return MappingWork(self.memory, self._turns, org_id, size, deadline)
+        return MappingWork(self.memory, self.turns, org_id, size, deadline)
 
     async def fire(self, header: Header, payload: Payload, encode: Encode, work: Work) -> Verdict:
         """Runs a blocking point."""

@@ -1,6 +1,7 @@
 """The hooks' end: it puts a conversation together from what is remembered, and says what hooks changed in it."""
 
 import random
+from array import array
 from collections.abc import Hashable, Iterator, Mapping, Sequence
 from functools import partial
 from itertools import accumulate, compress, count
@@ -18,7 +19,7 @@ from tenterhook._model.payload import Payload, UnreadablePayload
 from tenterhook._wire import MAX_PAYLOAD_BYTES, msgpack_reader
 from tenterhook._wire.json_values import TOO_MANY
 from tenterhook._work.memory import size_of
-from tenterhook._work.work import Note, Work, shared_start
+from tenterhook._work.work import Note, Work, continued, shared_start
 from tenterhook.errors import HookFailed, PayloadError
 
 _TOO_LARGE = "the payload is larger than the limit of 16 MiB"
@@ -33,7 +34,7 @@ class _Answered(NamedTuple):
 
     id: int = 0
     messages: Sequence[Any] = ()
-    sources: Sequence[int] = ()
+    sources: "array[int]" = array("i")
     given: int = 0
     """How many messages that call had."""
     valid_below: int = 0
@@ -46,7 +47,7 @@ class _Conversation:
 
     def __init__(self) -> None:
         self.messages: list[Any] = FrozenList()
-        self.lengths, self.sizes = [0], [0]
+        self.lengths, self.sizes = array("q", [0]), array("q", [0])
         """Of the first N messages, on the wire and in memory."""
         self.notes: dict[Hashable, Note] = {}
         self.answered = _Answered()
@@ -74,7 +75,7 @@ async def fire(
     if not (history and conversation):
         return await engine.fire(header, payload, encode, work), None
     memory, org_id, key = work.memory, header.org_id, (header.session_id, history.id)
-    work.notes, work.counted, work.held_size = conversation.notes, [conversation.messages], conversation.sizes[-1]
+    work.notes, work.held_size = conversation.notes, conversation.sizes[-1]
     answered = conversation.answered if conversation.answered.id == history.last_edit else _Answered()
     edits: list[tuple[Edit, _Answered]] = []
 
@@ -106,10 +107,10 @@ async def _received(session_id: str, history: History, work: Work) -> _Conversat
     if keep > len(base.messages):
         raise Forgotten
     new = _Conversation()
-    new.lengths = [*base.lengths[:keep], *accumulate(map(len, history.messages), initial=base.lengths[keep])]
+    new.lengths, new.sizes, messages = base.lengths[:keep], base.sizes[: keep + 1], []
+    new.lengths.extend(accumulate(map(len, history.messages), initial=base.lengths[keep]))
     if new.lengths[-1] > MAX_PAYLOAD_BYTES:
         raise PayloadError(_TOO_LARGE)
-    messages, new.sizes = base.messages[:keep], base.sizes[: keep + 1]
     for group, length in _groups(history.messages):
         for message, size in await work.run(partial(_decoded, group), size=length // 8):
             messages.append(message)
@@ -122,7 +123,7 @@ async def _received(session_id: str, history: History, work: Work) -> _Conversat
     new.answered = base.answered._replace(
         valid_below=min(base.answered.valid_below, keep), size=base.answered.size + dropped
     )
-    new.messages = FrozenList(messages)
+    new.messages = continued(base.messages, keep, messages)
     memory.remove(org_id, (session_id, history.forget))
     memory.put(org_id, (session_id, history.id), new, new.size)
     return new
@@ -172,4 +173,4 @@ def _edit(given: list[Any], rewritten: Sequence[Any], last: _Answered, room: int
         raise PayloadError(_TOO_LARGE)
     size = last.size * keep // (len(last.sources) or 1) + length + 300 * len(parts) + 50 * len(sources)
     edit = Edit(next(_edit_ids), keep, sources, parts)
-    return edit, _Answered(edit.id, rewritten, [*last.sources[:keep], *sources], len(given), len(given), size)
+    return edit, _Answered(edit.id, rewritten, last.sources[:keep] + array("i", sources), len(given), len(given), size)

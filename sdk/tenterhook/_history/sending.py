@@ -13,6 +13,7 @@ import msgspec
 from msgspec.msgpack import decode, encode
 
 from tenterhook._history.changes import REWRITTEN, Edit, History
+from tenterhook._model.payload import fold
 from tenterhook._wire.values import as_json
 from tenterhook.errors import Unavailable
 
@@ -112,7 +113,7 @@ class Histories:
 
     def split(self, session: Hashable, payload: Mapping[str, Any]) -> Sent | None:
         """None if the payload's messages are better sent in it."""
-        fields = [key for key in payload if isinstance(key, str) and key.replace("_", "").casefold() == "messages"]
+        fields = [key for key in payload if isinstance(key, str) and fold(key) == "messages"]
         if len(fields) != 1 or not isinstance(given := payload[fields[0]], list | tuple):
             return None
         branches, messages = self._sessions.get(session, ()), list(given)

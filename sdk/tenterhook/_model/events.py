@@ -39,6 +39,7 @@ class Field(Generic[T]):
     def __init__(self, name: str, kind: type) -> None:
         self.name = name
         self.kind = kind
+        self._usual = {kind, type(freeze(kind()))} if kind is not object else set()
 
     @overload
     def __get__(self, event: None, owner: type) -> Self: ...
@@ -48,6 +49,8 @@ class Field(Generic[T]):
         if event is None:
             return self
         value = event._payload.field(self.name)
+        if type(value) in self._usual:
+            return value
         if value is None and event._payload.read_only:  # An async hook guards nothing, and its event is stored already.
             refuse_aliases(event._payload, self.name)
         if value is None and self.kind is not object:

@@ -35,7 +35,9 @@ class FrozenDict(dict[str, Any]):
 
 
 class FrozenList(list[Any]):
-    __slots__ = ()
+    __slots__ = ("origins",)
+    origins: Any
+    """Only a list of messages that is remembered between calls has them: see `continued`."""
     __setitem__ = __delitem__ = __iadd__ = __imul__ = _refuse
     append = clear = extend = insert = pop = remove = reverse = sort = _refuse
 

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Collection, Iterator, Mapping
 from contextlib import contextmanager
+from functools import cache
 from time import monotonic
 from typing import Any, Self
 
@@ -19,6 +20,10 @@ class UnreadablePayload(PayloadError):
 def fold(name: str) -> str:
     """What all spellings of a field's name have in common."""
     return name.replace("_", "").casefold()
+
+
+_folded = cache(fold)
+"""Only for the names that our own code asks for, which are few."""
 
 
 class Payload:
@@ -80,11 +85,11 @@ class Payload:
             for key in self._opened():
                 found.setdefault(fold(key), []).append(key)
             self._spellings = found
-        return self._spellings.get(fold(name), [])
+        return self._spellings.get(_folded(name), [])
 
     def field(self, name: str) -> Any:
         """The field's value, or None."""
-        keys = self.spellings(name)
+        keys = self._spellings.get(_folded(name), ()) if self._spellings else self.spellings(name)
         if len(keys) > 1:
             raise PayloadError(f"the payload spells {name} in {len(keys)} ways; send it once")
         return self._value(keys[0]) if keys else None

@@ -24,17 +24,25 @@ class Turns:
         """When the present slice does. After that, `wait`."""
         self.given = 0
         """Grows whenever a call begins or goes on."""
-        self._waiting: dict[str, list[tuple[float, int, asyncio.Future[None]]]] = {}
+        self._waiting: dict[str, list[tuple[float, int, asyncio.Future[None], float]]] = {}
         self._order = count()
         self._is_taken = False
         self._threads = ThreadPoolExecutor(_THREADS, "tenterhook large values")
         self._on_a_thread: WeakValueDictionary[str, asyncio.Lock] = WeakValueDictionary()
 
-    async def wait(self, org_id: str, rank: float, until: float = math.inf) -> None:
-        """For a new slice, or `until` at the latest. Within an org, the lowest `rank` goes first."""
+    @property
+    def is_busy(self) -> bool:
+        return bool(self._waiting)
+
+    async def wait(self, org_id: str, rank: float, share: float, until: float = math.inf) -> None:
+        """For a new slice, or `until` at the latest. Within an org, the lowest `rank` goes first.
+
+        `share` is how much of a slice the call is likely to need, so that small ones can go together.
+        """
         loop = asyncio.get_running_loop()
         if self._is_taken:
-            heappush(self._waiting.setdefault(org_id, []), (rank, next(self._order), turn := loop.create_future()))
+            turn = loop.create_future()
+            heappush(self._waiting.setdefault(org_id, []), (rank, next(self._order), turn, share))
             timer = loop.call_later(until - monotonic(), _wake, turn) if until < math.inf else None
             try:
                 await turn
@@ -65,7 +73,11 @@ class Turns:
             loop.call_soon(self._pass_on, loop, free_rounds - 1)
             return
         calls = self._waiting.pop(org_id := next(iter(self._waiting)))
-        _wake(heappop(calls)[2])
+        room = 1.0
+        while calls and room >= min(1, calls[0][3]):
+            _, _, turn, share = heappop(calls)
+            _wake(turn)
+            room -= share
         if calls:
             self._waiting[org_id] = calls
         loop.call_soon(self._pass_on, loop, _FREE_ROUNDS)

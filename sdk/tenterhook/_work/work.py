@@ -2,6 +2,8 @@
 
 import asyncio
 import math
+from array import array
+from bisect import bisect_left
 from collections.abc import Callable, Hashable, Sequence
 from functools import partial
 from hashlib import sha256
@@ -12,6 +14,7 @@ from typing import Any, NamedTuple, TypeVar
 
 from msgspec.msgpack import encode
 
+from tenterhook._model.frozen import FrozenList
 from tenterhook._work.memory import Memory
 from tenterhook._work.turns import Turns
 
@@ -22,6 +25,7 @@ _LARGE_BYTES = 8192
 # Within an org, a call lets smaller ones pass for about as long as it will itself take.
 _BYTES_PER_S = 2_000_000
 _MAX_NOTES = 32
+_origins = count()
 
 
 class Note(NamedTuple):
@@ -33,16 +37,15 @@ class Note(NamedTuple):
 
 
 class Work:
-    __slots__ = ("_arrived", "_loop", "counted", "ends", "held_size", "memory", "notes", "org_id", "size", "turns")
+    __slots__ = ("_arrived", "_loop", "ends", "held_size", "memory", "notes", "org_id", "size", "turns")
 
     def __init__(self, memory: Memory, turns: Turns, org_id: str, size: int, ends: float = math.inf) -> None:
         """`size` is of the bytes that the call brought, and it must be answered when `time.monotonic` is `ends`."""
         self.memory, self.turns, self.org_id, self.size, self.ends = memory, turns, org_id, size, ends
         self.notes: dict[Hashable, Note] = {}
         """Those of its conversation, if it goes on from an earlier call."""
-        self.counted: list[Sequence[Any]] = []
-        """Lists of messages whose memory is counted already. Any other is taken to need `held_size`."""
         self.held_size = 0
+        """The memory of its conversation, which a hook's own copy of the messages is taken to need too."""
         self._arrived, self._loop = monotonic(), asyncio.get_running_loop()
         turns.given += 1
 
@@ -54,7 +57,9 @@ class Work:
         """Waits for this call's next turn. Raises `TimeoutError` if its time is up, or at `ends`."""
         ends = min(ends, self.ends)
         if asyncio.get_running_loop() is self._loop:
-            await self.turns.wait(self.org_id, self._arrived + self.size / _BYTES_PER_S, ends)
+            await self.turns.wait(
+                self.org_id, self._arrived + self.size / _BYTES_PER_S, 0.2 + self.size / _LARGE_BYTES, ends
+            )
         if monotonic() >= ends:
             raise TimeoutError
 
@@ -74,16 +79,30 @@ class Work:
         return (shared_start(note.messages, messages), note.value) if note else (0, None)
 
     def note(self, key: Hashable, messages: Sequence[Any], value: Any, size: int) -> None:
-        is_counted = any(messages is each for each in self.counted)
+        is_counted = hasattr(messages, "origins")
         self.notes.pop(key, None)
         self.notes[key] = Note(messages, value, size + 8 * len(messages) + (0 if is_counted else self.held_size))
         if len(self.notes) > _MAX_NOTES:
             del self.notes[next(iter(self.notes))]
 
 
-def shared_start(one: Sequence[Any], other: Sequence[Any]) -> int:
-    """How many items at the start are the very same objects."""
-    return len(one) if one is other else next(compress(count(), map(is_not, one, other)), min(len(one), len(other)))
+def continued(old: Sequence[Any], keep: int, new: list[Any]) -> FrozenList:
+    """The first `keep` of a list that this made, and then more. Whoever keeps it counts its items' memory.
+
+    Each place is marked with the call that filled it, so two such lists are compared without reading them.
+    """
+    items = FrozenList(old if keep == len(old) else old[:keep])
+    list.extend(items, new)
+    items.origins = getattr(old, "origins", array("Q"))[:keep] + array("Q", [next(_origins)]) * len(new)
+    return items
+
+
+def shared_start(one: Any, other: Any) -> int:
+    """How many items at the start are known to be the very same objects."""
+    most = min(len(one), len(other))
+    if hasattr(one, "origins") and hasattr(other, "origins"):
+        return bisect_left(range(most), True, key=lambda place: one.origins[place] != other.origins[place])
+    return next(compress(count(), map(is_not, one, other)), most)
 
 
 def digest_of(value: Any) -> tuple[bytes, int]:

@@ -14,6 +14,8 @@ from tenterhook.policies._shared import ASYNC_POINTS, LAST, AsyncPoint, Blocking
 
 # In the order in which a model reads them, which keeps the numbers of those that come first.
 _REWRITTEN = ("Tools", "SystemPrompt", "Metadata", "Messages", "Message", "Arguments", "Result")
+_REWRITABLE = {name: [each for each in _REWRITTEN if each in point.rewritable] for name, point in POINTS.items()}
+_SLOW_TO_DECODE_BYTES = 65_536
 _PROMPTS = ("system", "instructions")
 """Where Anthropic and Responses keep the system prompt, beside the messages."""
 _CHAT = frozenset({"tools", "messages", "message"})
@@ -35,13 +37,12 @@ def redact(
     finder, this_policy = Finder(kinds, patterns or {}), object()
 
     async def rewrite(event: Event) -> dict[str, Any] | None:
-        rewritable, changes = POINTS[event.point].rewritable, {}
+        rewritable, changes = _REWRITABLE[event.point], {}
         call = RedactedCall(event, redaction := Redaction(finder, event._ends), this_policy)
-        for name in _REWRITTEN:
-            if name not in rewritable:
-                continue
-            # A Struct is decoded only now.
-            if (old := await event._work.run(event._payload.field, name, size=event._work.size // 64)) is None:
+        for name in rewritable:
+            if event._work.size > _SLOW_TO_DECODE_BYTES:  # A Struct is decoded only when it is read.
+                await event._work.run(event._payload.field, name, size=event._work.size // 64)
+            if (old := event._payload.field(name)) is None:
                 refuse_aliases(event._payload, name)
             elif name == "Messages" and isinstance(old, list):
                 if (new := await call.messages(old)) is not old:

@@ -1,12 +1,13 @@
 """Redacting the fields of one blocking call. What was scanned before, for this org, is not scanned again."""
 
+from array import array
 from collections.abc import Callable, Hashable, Sequence
 from typing import Any, NamedTuple
 
 from tenterhook import Event
-from tenterhook._model.frozen import FrozenList, freeze
+from tenterhook._model.frozen import freeze
 from tenterhook._work.memory import size_of
-from tenterhook._work.work import Work, digest_of
+from tenterhook._work.work import Work, continued, digest_of
 from tenterhook.policies._redaction import Find, Redaction
 
 
@@ -14,10 +15,10 @@ class _Progress(NamedTuple):
     """Through a conversation's messages. The last three lists begin with the state before the first."""
 
     finds: list[Find]
-    redacted: list[Any]
-    find_counts: list[int]
-    change_counts: list[int]
-    sizes: list[int]
+    redacted: Sequence[Any]
+    find_counts: "array[int]"
+    change_counts: "array[int]"
+    sizes: "array[int]"
 
 
 class RedactedCall:
@@ -34,18 +35,20 @@ class RedactedCall:
         known, old = work.earlier(self._policy, messages)
         if old and old.finds[: old.find_counts[0]] == redaction.finds:
             redaction.resume(old.finds[: old.find_counts[known]])
-            new = _Progress(redaction.finds, old.redacted[:known], *(each[: known + 1] for each in old[2:]))
+            earlier, (find_counts, change_counts, sizes) = old.redacted, [each[: known + 1] for each in old[2:]]
         else:
-            known, new = 0, _Progress(redaction.finds, [], [len(redaction.finds)], [0], [0])
+            known, earlier = 0, ()
+            find_counts, change_counts, sizes = array("q", [len(redaction.finds)]), array("q", [0]), array("q", [0])
+        new = []
         for message in messages[known:]:
             redacted, size = await self._remembered(message, "chat", redaction.chat)
-            new.redacted.append(redacted)
-            new.find_counts.append(len(redaction.finds))
-            new.change_counts.append(new.change_counts[-1] + (redacted is not message))
-            new.sizes.append(new.sizes[-1] + size + 100)
-        work.note(self._policy, messages, new._replace(finds=new.finds[:]), new.sizes[-1])
-        work.counted.append(FrozenList(new.redacted) if new.change_counts[-1] else messages)
-        return work.counted[-1]
+            new.append(redacted)
+            find_counts.append(len(redaction.finds))
+            change_counts.append(change_counts[-1] + (redacted is not message))
+            sizes.append(sizes[-1] + size + 100)
+        progress = _Progress(redaction.finds[:], continued(earlier, known, new), find_counts, change_counts, sizes)
+        work.note(self._policy, messages, progress, sizes[-1])
+        return progress.redacted if change_counts[-1] else messages
 
     async def _remembered(self, value: Any, way: str, redact: Callable[[Any], Any]) -> tuple[Any, int]:
         """With the memory that the result takes."""

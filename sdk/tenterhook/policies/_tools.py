@@ -21,8 +21,8 @@ def tools(
     permission = Permission(allow, deny)
 
     async def hide(event: OnSessionStart | PreLLMCall) -> Any:
-        kept = kept_tools(event.tools, permission.permits, permission.denies)
-        return {"Tools": kept} if kept != event.tools else None
+        kept = kept_tools(offered := event.tools, permission.permits, permission.denies)
+        return {"Tools": kept} if kept != offered else None
 
     if allow is not None or deny:
         hooks.on_session_start(hide, name="on_session_start", priority=LAST)

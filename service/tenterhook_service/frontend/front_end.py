@@ -88,6 +88,11 @@ class FrontEnd:
             log.warning("%d on_denial event(s) are lost: Redis did not take them before this front end stopped", lost)
         await self._engine.close()
 
+    @property
+    def is_busy(self) -> bool:
+        """Whether calls are waiting for the CPU."""
+        return self._engine.turns.is_busy
+
     def caller(self, headers: Mapping[str, str]) -> Caller:
         return Caller(self._tokens.authenticate(headers.get("authorization", "")) if self._tokens else None, headers)
 

@@ -32,6 +32,7 @@ _FRAME_BYTES = 65_536
 # Past this, a caller who does not read its answers is not read from.
 _MAX_UNSENT_BYTES = 4 * 2**20
 _CALLS_IN_A_ROUND = 32
+_GATHER_S = 0.002
 _STOPPING = Status(grpc.StatusCode.UNAVAILABLE, "this front end is stopping: try another")
 
 
@@ -88,8 +89,12 @@ class _Stream:
                 if not self._unsent:
                     self._has_news.clear()
                     await self._has_news.wait()
-                else:
-                    await self._context.write(self._frame())
+                    continue
+                # A write costs as much as several calls, so while ours wait for the CPU, their answers share one.
+                ends = monotonic() + _GATHER_S
+                while len(self._unsent) < len(self._calls) and self._front_end.is_busy and monotonic() < ends:
+                    await asyncio.sleep(0)
+                await self._context.write(self._frame())
             if reading.done():
                 reading.result()
         except (grpc.aio.InternalError, grpc.aio.BaseError):  # The caller has gone.
