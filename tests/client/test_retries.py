@@ -2,12 +2,10 @@
 
 import json
 import runpy
-import socket
-import threading
 import uuid
 from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import ExitStack, contextmanager, suppress
+from contextlib import ExitStack, contextmanager
 from pathlib import Path
 
 import grpc
@@ -17,6 +15,7 @@ from tenterhook import Client, HookFailed
 from tenterhook._wire.generated import hook_service_pb2 as v1
 from tenterhook._wire.status import RETRY
 from tests.service.test_v1 import IDS, call
+from tests.support.proxy import Proxy
 from tests.support.v0alpha1 import AGENT, ORG, PACKAGE, failure
 from tests.support.waiting import until
 
@@ -136,40 +135,10 @@ def test_an_answer_that_never_parses_is_counted():
     assert client.dropped == {"rejected": 1}
 
 
-class Nat(ExitStack):
-    """A proxy that can forget its connections, and tell neither end."""
-
-    def __init__(self, target):
-        super().__init__()
-        self._listener, self._known = self._own(socket.create_server(("127.0.0.1", 0))), set()
-        self.target = f"127.0.0.1:{self._listener.getsockname()[1]}"
-        self.forget = self._known.clear
-        threading.Thread(target=self._accept, args=[int(target.split(":")[1])], daemon=True).start()
-
-    def _own(self, each):
-        self.enter_context(each)
-        self.enter_context(suppress(OSError))
-        self.callback(each.shutdown, socket.SHUT_RDWR)
-        return each
-
-    def _accept(self, port):
-        with suppress(OSError):
-            while True:
-                ends = self._own(self._listener.accept()[0]), self._own(socket.create_connection(("127.0.0.1", port)))
-                self._known.update(ends)
-                for pair in (ends, ends[::-1]):
-                    threading.Thread(target=self._copy, args=pair, daemon=True).start()
-
-    def _copy(self, source, sink):
-        with suppress(OSError):
-            while (data := source.recv(65536)) and source in self._known:
-                sink.sendall(data)
-
-
 @pytest.mark.parametrize("count", [1, 2])
 def test_a_connection_that_is_cut_in_silence_costs_one_slow_call(front_end, count):
     with ExitStack() as stack:
-        nats = [stack.enter_context(Nat(front_end.target)) for _ in range(count)]
+        nats = [stack.enter_context(Proxy(front_end.target)) for _ in range(count)]
         firing, emitting = (stack.enter_context(Client([each.target for each in nats])) for _ in range(2))
         session, other = (each.session(org_id=ORG, agent_id=AGENT) for each in (firing, emitting))
         for _ in range(4):
