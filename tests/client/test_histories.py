@@ -12,7 +12,7 @@ from pathlib import Path
 
 import pytest
 
-from tenterhook import Client, Denied, HookFailed, Hooks, PayloadError
+from tenterhook import Client, Denied, HookFailed, Hooks, PayloadError, policies
 from tenterhook.testing import fire
 from tests.support.agents import calls, result, says, user
 from tests.support.proxy import Proxy
@@ -124,6 +124,33 @@ def test_so_do_they_behind_front_ends_that_restart(fleet):
     assert second.metric("tenterhook_rpc_duration_seconds_count", code="RESEND")
     assert second.metric("tenterhook_remembered_evictions_total")
     assert 0 < second.metric("tenterhook_remembered_bytes") <= 100_000
+
+
+def test_a_rewrite_that_stays_the_same_is_not_taken_from_a_message_that_has_changed():
+    hooks, prompt, constant = Hooks(), user("Be brief. " * 250), []
+
+    @hooks.pre_llm_call(timeout=30)
+    async def pin(event):
+        constant[:] = constant or event.messages[:2]
+        return {"Messages": constant}
+
+    with Client(hooks, timeout=30) as client:
+        session = client.session(org_id="o", agent_id="a")
+        for text in ("first", "second"):
+            assert fired(session, [prompt, user(text), user("last")]) == [prompt, user("first")]
+
+
+def test_loop_limit_notices_an_edit_to_a_step_that_it_has_counted():
+    hooks, messages = Hooks(), [user("Be brief. " * 250)]
+    hooks.use(policies.loop_limit, repeats=3)
+    with Client(hooks, timeout=30) as client:
+        session = client.session(org_id="o", agent_id="a")
+        for _ in range(3):
+            fired(session, messages := [*messages, calls("poll"), result("poll", "waiting")])
+        with pytest.raises(Denied, match="4 times"):
+            fired(session, messages := [*messages, calls("poll"), result("poll", "waiting")])
+        messages[2]["content"] = "starting"
+        fired(session, messages)
 
 
 def steps(count, start=0):
