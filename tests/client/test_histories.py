@@ -6,6 +6,8 @@ import json
 import random
 import runpy
 import shutil
+import subprocess
+import sys
 from concurrent.futures import ThreadPoolExecutor
 from datetime import date
 from pathlib import Path
@@ -278,3 +280,17 @@ def test_a_users_hook_keeps_its_budget_but_is_not_charged_for_a_long_history():
         session.fire("pre_llm_call", {"Messages": [user("same")] * 100_000})
         with pytest.raises(HookFailed, match="ran out of time"):
             fired(session, [user("slow")])
+
+
+def test_a_thread_that_outlives_the_main_one_can_still_redact_a_large_message():
+    program = """if True:
+        import threading
+        from tenterhook import Client, Hooks, policies
+        (hooks := Hooks()).use(policies.redact)
+        session = Client(hooks, timeout=30).session(org_id="o", agent_id="a")
+        def late():
+            threading.main_thread().join()
+            print(session.fire("pre_llm_call", {"Messages": [{"content": "a@example.com" + " " * 9000}]}))
+        threading.Thread(target=late).start()
+    """
+    assert "[EMAIL_1]" in subprocess.run([sys.executable, "-c", program], capture_output=True, text=True).stdout

@@ -55,7 +55,14 @@ def test_the_sdk_alone_works_on_the_oldest_protobuf_and_grpc(fleet):
     fleet.worker(wait=False)
 
     installed, version = run(python, "-c", AGENT, fleet.front_end().target, cwd=fleet.directory).splitlines()
-    assert installed.split() == ["googleapis-common-protos", "grpcio", "msgpack", "protobuf", "tenterhook-sdk"]
+    assert installed.split() == [
+        "googleapis-common-protos",
+        "grpcio",
+        "msgpack",
+        "msgspec",
+        "protobuf",
+        "tenterhook-sdk",
+    ]
     assert version.startswith("5.29.")
     fleet.drained()
     assert fleet.notes() == [{"message": "large"}] * 3

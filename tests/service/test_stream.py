@@ -244,6 +244,18 @@ async def test_one_orgs_large_calls_do_not_keep_anothers_waiting(fleet):
     assert answered > 10
 
 
+def test_calls_that_wait_too_long_for_the_cpu_are_shed(fleet):
+    fleet.hooks("""
+        @hooks.pre_llm_call
+        async def compute(event):
+            time.sleep(0.02)
+    """)
+    with Stream(fleet.front_end("--max-wait-ms", 50).target) as stream:
+        stream.send(*map(call, range(200)))
+        codes = [stream.answer().failure.code for _ in range(200)]
+    assert set(codes) == {0, 14}
+
+
 async def test_orgs_take_turns_and_within_one_the_lowest_rank_goes_first():
     turns, order = Turns(), []
 

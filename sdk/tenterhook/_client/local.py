@@ -104,7 +104,8 @@ class Local:
     async def _fire(self, event: Outgoing, deadline: float) -> Answer:
         payload = payload_from(MSGPACK, event.payload, read_only=True)
         header, history = _header(event, self._is_dry_run), event.sent.history() if event.sent else None
-        work = self._engine.work(header.org_id, len(event.payload), answer_by(deadline))
+        size = len(event.payload) + (sum(map(len, history.messages)) if history else 0)
+        work = self._engine.work(header.org_id, size, answer_by(deadline))
         try:
             (rewrite, refusal, hook), edit = await fire(self._engine, header, payload, write_fields, history, work)
         except Forgotten:

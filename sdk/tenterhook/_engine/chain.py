@@ -32,6 +32,11 @@ class Verdict(NamedTuple):
     refusal: Refusal | None = None
     hook: str = ""
 
+    @classmethod
+    def out_of_time(cls, payload: Payload) -> "Verdict":
+        """Before any hook ran. A caller must not take it for an outage, which `fail_open` would let pass."""
+        return cls(Rewrite.of(payload), HookFailed("", "timeout"))
+
     @property
     def has_changes(self) -> bool:
         """Whether the caller is given them."""

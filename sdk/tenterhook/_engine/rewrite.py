@@ -2,6 +2,8 @@
 
 import json
 from collections.abc import Callable, Mapping
+from itertools import compress
+from operator import is_not
 from typing import Any, NamedTuple
 
 from tenterhook._model.frozen import MAX_DEPTH, freeze
@@ -54,5 +56,9 @@ def _checked(point: Point, returned: Any) -> dict[str, Any]:
 
 
 def _same(old: Any, new: Any) -> bool:
+    if isinstance(old, list) and isinstance(new, list):  # Most items of a long history are the same objects.
+        return len(old) == len(new) and all(
+            _same(*pair) for pair in compress(zip(old, new, strict=True), map(is_not, old, new))
+        )
     # Python holds that True == 1; JSON does not.
     return old is new or (old == new and json.dumps(old, sort_keys=True) == json.dumps(new, sort_keys=True))

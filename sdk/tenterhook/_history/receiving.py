@@ -11,7 +11,7 @@ from msgspec import msgpack
 
 from tenterhook._engine.chain import Verdict
 from tenterhook._engine.engine import Engine
-from tenterhook._engine.rewrite import Encode, Rewrite
+from tenterhook._engine.rewrite import Encode
 from tenterhook._history.changes import REWRITTEN, Edit, Forgotten, History
 from tenterhook._model.events import Header
 from tenterhook._model.frozen import FrozenList
@@ -20,7 +20,7 @@ from tenterhook._wire import MAX_PAYLOAD_BYTES, msgpack_reader
 from tenterhook._wire.json_values import TOO_MANY
 from tenterhook._work.memory import size_of
 from tenterhook._work.work import Note, Work, continued, shared_start
-from tenterhook.errors import HookFailed, PayloadError
+from tenterhook.errors import PayloadError
 
 _TOO_LARGE = "the payload is larger than the limit of 16 MiB"
 # A byte of msgpack can become 72 of memory.
@@ -64,14 +64,13 @@ async def fire(
 
     With a history, changes to `Messages` are in the edit, and not in the verdict's bytes.
     """
-    size = work.size
-    work.size += sum(map(len, history.messages)) if history else 0
+    size = work.size - (sum(map(len, history.messages)) if history else 0)
     try:
         # Now, or a caller's mistake would count against the first hook to read it.
         await work.run(payload.check, size=size // 8)
         conversation = await _received(header.session_id, history, work) if history else None
     except TimeoutError:
-        return Verdict(Rewrite.of(payload), HookFailed("", "timeout")), None
+        return Verdict.out_of_time(payload), None
     if not (history and conversation):
         return await engine.fire(header, payload, encode, work), None
     memory, org_id, key = work.memory, header.org_id, (header.session_id, history.id)

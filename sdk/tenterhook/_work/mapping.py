@@ -16,6 +16,8 @@ from tenterhook._work.work import Work, digest_of
 from tenterhook.errors import PayloadError
 
 _AT_ONCE = 16
+_UNCHANGED = object()
+"""Stands for the message itself, so that a rewrite which changes nothing is seen at once."""
 
 
 class MappingWork(Work):
@@ -42,7 +44,7 @@ class MappingWork(Work):
             for digest, message in pending:
                 if inspect.isawaitable(result := function(message)):
                     result = await result
-                result = message if result is message else _read_only(result)
+                result = _UNCHANGED if result is message else _read_only(result)
                 found[digest] = result, size_of(result) + size_of(getattr(result, "__dict__", None))
                 self.memory.put(self.org_id, (key, digest), *found[digest])
                 if self.must_give_way:
@@ -55,7 +57,8 @@ class MappingWork(Work):
         else:
             await compute(pending)
         results, sizes = (earlier[0][:known], earlier[1][: known + 1]) if earlier else ([], [0])
-        results += [found[digest][0] for digest in digests]
+        for digest, message in zip(digests, messages[known:], strict=True):
+            results.append(message if (result := found[digest][0]) is _UNCHANGED else result)
         sizes[-1:] = accumulate([found[digest][1] + 48 for digest in digests], initial=sizes[-1])
         self.note(key, messages, (results, sizes), sizes[-1])
         return results[:]

@@ -59,7 +59,11 @@ class Turns:
         """For what cannot be cut into slices. An org uses one thread at a time."""
         async with self._on_a_thread.setdefault(org_id, asyncio.Lock()):
             self.given += 1
-            return await asyncio.wrap_future(self._threads.submit(function))
+            try:
+                running = self._threads.submit(function)
+            except RuntimeError:  # The main thread has ended, but an agent's other threads may go on.
+                return function()
+            return await asyncio.wrap_future(running)
 
     def close(self) -> None:
         self._threads.shutdown(wait=False, cancel_futures=True)

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Mapping
 from contextlib import AbstractContextManager
+from time import monotonic
 from typing import Any
 
 from prometheus_client import CollectorRegistry, Gauge
@@ -26,7 +27,7 @@ from tenterhook_service.config.settings import Settings
 from tenterhook_service.frontend.access import Tokens
 from tenterhook_service.frontend.admission import Admission
 from tenterhook_service.frontend.denials import Denials
-from tenterhook_service.frontend.errors import Invalid, NotStored, QueueUnavailable, Refused
+from tenterhook_service.frontend.errors import Invalid, NotStored, Overloaded, QueueUnavailable, Refused
 from tenterhook_service.frontend.incoming import Caller, Incoming, header_of, read_id
 from tenterhook_service.frontend.metrics import CallMetrics, MemoryMetrics
 from tenterhook_service.frontend.slices import TimeSlicer
@@ -39,6 +40,7 @@ from tenterhook_workers.queue.envelope import Envelope
 from tenterhook_workers.queue.producer import Producer
 
 _CLOSE_S = 1.0
+_LARGE_CALL_BYTES = 100_000
 _MAX_TRACE_STATE = 512
 
 
@@ -61,6 +63,7 @@ class FrontEnd:
         self._firing, self._emitting = (
             Admission(settings.max_in_flight, settings.max_in_flight_bytes) for _ in range(2)
         )
+        self._max_wait_s = settings.max_wait_ms / 1000
         self._slices = TimeSlicer()
         self._denials = Denials(self._prepare, self.producer, queue_metrics)
         self._engine = Engine(
@@ -109,11 +112,17 @@ class FrontEnd:
         size = len(event.payload) + (sum(map(len, history.messages)) if history else 0)
         with self._firing.admitted(size, header.org_id), _span("fire", "SERVER", header, event, caller):
             payload = payload_from(event.encoding, event.payload, read_only=True)
-            work = self._engine.work(header.org_id, len(event.payload), deadline)
+            work = self._engine.work(header.org_id, size, deadline)
             try:
+                if work.must_give_way:  # A large call may wait longer, since it costs more to send again.
+                    await work.give_way(monotonic() + self._max_wait_s * (1 + size / _LARGE_CALL_BYTES))
                 answer = await fire(self._engine, header, payload, encode, history, work)
             except PayloadError as error:
                 raise Invalid(str(error)) from None
+            except TimeoutError:
+                if monotonic() < deadline:
+                    raise Overloaded from None
+                return Verdict.out_of_time(payload), None
         self._activity.count("calls", header.org_id)
         return answer
 
