@@ -8,7 +8,8 @@ with a random mark so that none has been scanned before.
 - Small calls come from one `AsyncClient`, 64 at a time. The baseline is the client and the front end of the first
   release, taken from git.
 - One caller makes the recorded model calls: at 150 a second, and then one straight after another. The baseline sends
-  the same payloads, serialized beforehand, to a unary gRPC handler that does nothing.
+  the same payloads, serialized beforehand, to a unary gRPC handler that does nothing. With no blocking hook, the figure
+  is that of the client, the stream and the front end alone.
 - A light org makes a small call every 10 ms: alone, and while another org's callers each send 300 KB that is all new,
   or small calls as fast as they can.
 - The front end's memory is taken after 50,000 sessions of 2 KB, and after 100,000.
@@ -49,6 +50,7 @@ def measure(plan: Plan) -> Result:
         Row("Small calls, 64 in flight", "rate", "calls/s", FIRST_RELEASE, Target("ratio at least", 4)),
         Row(f"One caller's p50, at {_PER_SECOND} a second", "paced", "ms", NOTHING, at_most(1)),
         Row("One caller's p50, with no pause", "unpaced", "ms", NOTHING, at_most(1)),
+        Row("One caller's p50, with no pause and no hook", "no hook", "ms", NOTHING),
         *(Row(f"A light org's p99 beside {name} calls", name, "ms", ALONE, at_most(5)) for name in _FLOODS),
         Row("A front end's memory after 100,000 sessions", "memory", "MiB", HALFWAY, at_most(1.1)),
     ]
@@ -67,6 +69,7 @@ def _ours(plan: Plan, bench: Bench) -> Figures:
         "paced": _ms(_agent(bench, "conversations", _front_end(bench).target, file, _PER_SECOND)),
         "unpaced": _ms(_agent(bench, "conversations", _front_end(bench).target, file, 0)),
     }
+    figures["no hook"] = _ms(_agent(bench, "conversations", _front_end(bench, hooks=False).target, file, 0))
     calls = plan.size(400, 5)
     figures["alone"] = _ms(_agent(bench, "light", target, calls), "p99")
     for name, callers in _FLOODS.items():
@@ -108,7 +111,9 @@ def _nothing(plan: Plan, bench: Bench) -> Figures:
             began = time.perf_counter()
             send(request, timeout=5)
             unpaced.append(time.perf_counter() - began)
-    return {"paced": percentiles_ms(paced)["p50"], "unpaced": percentiles_ms(unpaced)["p50"]}
+    return {"paced": percentiles_ms(paced)["p50"]} | dict.fromkeys(
+        ["unpaced", "no hook"], percentiles_ms(unpaced)["p50"]
+    )
 
 
 def _memory(plan: Plan, bench: Bench) -> Figures:
@@ -125,9 +130,13 @@ def _small_calls(plan: Plan, bench: Bench, target: str, variables: dict[str, str
     return figures["rate"]
 
 
-def _front_end(bench: Bench, variables: dict[str, str] | None = None) -> Server:
-    flags = ["--config", _ROOT / "benchmarks/programs/policies.toml", "--redis", bench.redis_url]
-    flags += ["--listen", "127.0.0.1:0", "--http", "127.0.0.1:0"]
+def _front_end(bench: Bench, variables: dict[str, str] | None = None, *, hooks: bool = True) -> Server:
+    flags = (
+        ["--config", _ROOT / "benchmarks/programs/policies.toml"]
+        if hooks
+        else ["--hooks", "benchmarks.programs.slow_hook"]
+    )
+    flags += ["--redis", bench.redis_url, "--listen", "127.0.0.1:0", "--http", "127.0.0.1:0"]
     process = bench.python("tenterhook_service", "serve", *flags, variables=variables)
     return Server(process, process.logged(r"gRPC on (\S+),")[1])
 

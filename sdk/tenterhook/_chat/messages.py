@@ -12,6 +12,9 @@ from tenterhook.errors import PayloadError
 
 ROLES = ("system", "developer", "user", "assistant", "tool", "function")
 
+_USUAL_KEYS = frozenset(
+    {"role", "content", "tool_calls", "tool_call_id", "name", "id", "type", "function", "arguments", "text"}
+)
 _ARGUMENTS = ("arguments", "input", "args", "action", "operation")
 _PARTS = re.compile(
     r"(input_|output_|summary_|reasoning_)?(text|image|audio|file)|image_url|refusal|document|search_result"
@@ -40,10 +43,12 @@ class ToolResult(NamedTuple):
 
 def member(value: Any, name: str) -> Any:
     """A field of a message or a tool, under any spelling, as with a payload's own."""
-    if not isinstance(value, Mapping):
+    if not isinstance(value, (dict, Mapping)):  # The first is far quicker to test.
         return None
     if name in value:
         return value[name]
+    if _USUAL_KEYS.issuperset(value):
+        return None
     wanted = fold(name)
     return next((item for key, item in value.items() if fold(key) == wanted), None)
 

@@ -12,6 +12,8 @@ MEMORY_BYTES = 256 * 2**20
 # An item's key and its place in the tables, and likewise an org's.
 _ITEM_BYTES, _ORG_BYTES = 400, 600
 _ORGS_SAMPLED = 8
+_COLLECTIONS = (list, tuple, set, frozenset)
+_CONTAINERS = (dict, *_COLLECTIONS)
 
 
 class _Shelf(OrderedDict[Hashable, list[Any]]):
@@ -82,8 +84,11 @@ class Memory:
 
 def size_of(value: Any) -> int:
     """The memory that it takes, counting what it shares with other values as its own."""
+    size = getsizeof(value)
     if isinstance(value, dict):
-        return getsizeof(value) + sum(map(getsizeof, value)) + sum(map(size_of, value.values()))
-    if isinstance(value, list | tuple | set | frozenset):
-        return getsizeof(value) + sum(map(size_of, value))
-    return getsizeof(value)
+        size, value = size + sum(map(getsizeof, value)), value.values()
+    elif not isinstance(value, _COLLECTIONS):
+        return size
+    for item in value:
+        size += size_of(item) if isinstance(item, _CONTAINERS) else getsizeof(item)
+    return size

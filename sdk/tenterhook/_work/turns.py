@@ -13,6 +13,8 @@ from weakref import WeakValueDictionary
 T = TypeVar("T")
 
 _SLICE_S = 0.0003
+# When nothing else is waiting, an ordinary call ends in one go.
+_FIRST_SLICE_S = 0.002
 # Reading a call and writing its answer each take several rounds of the loop, which should not each wait for a slice.
 _FREE_ROUNDS = 4
 _THREADS = 2
@@ -40,6 +42,7 @@ class Turns:
         `share` is how much of a slice the call is likely to need, so that small ones can go together.
         """
         loop = asyncio.get_running_loop()
+        slice_s = _SLICE_S if self._is_taken else _FIRST_SLICE_S
         if self._is_taken:
             turn = loop.create_future()
             heappush(self._waiting.setdefault(org_id, []), (rank, next(self._order), turn, share))
@@ -52,7 +55,7 @@ class Turns:
         else:
             self._is_taken = True
             loop.call_soon(self._pass_on, loop, _FREE_ROUNDS)
-        self.ends = monotonic() + _SLICE_S
+        self.ends = monotonic() + slice_s
         self.given += 1
 
     async def off_loop(self, org_id: str, function: Callable[[], T]) -> T:
