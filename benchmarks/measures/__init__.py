@@ -19,6 +19,7 @@ from benchmarks.measures import (
     mixed_load,
     operations,
     policies,
+    redaction,
     scale_out,
     soak,
     summaries,
@@ -47,5 +48,6 @@ MEASURES: Measures = USUAL | {
     "isolation": isolation.measure,
     "operations": operations.measure,
     "policies": policies.measure,
+    "redaction": redaction.measure,
     "soak": soak.measure,
 }

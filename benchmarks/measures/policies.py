@@ -28,8 +28,8 @@ from tenterhook._model.events import Header
 from tenterhook._wire.documents import write_msgpack
 from tenterhook._wire.encodings import MSGPACK, payload_from
 from tenterhook.host import Engine, Monitor, hook_set_of
-from tenterhook.policies._finder import Finder
-from tenterhook.policies._redaction import Redaction
+from tenterhook.policies._redact.finder import Finder
+from tenterhook.policies._redact.redaction import Redaction
 
 READING, LANGCHAIN = "a hook that only reads", "LangChain's `PIIMiddleware`"
 

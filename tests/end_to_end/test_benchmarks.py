@@ -10,6 +10,8 @@ from benchmarks.measures import MEASURES
 
 # The others install the peers or start dozens of processes, so they run with TEST_LONG=1.
 NAMES = list(MEASURES) if os.environ.get("TEST_LONG") else ["fire_hook", "fire_hook_async", "memory"]
+if not os.environ.get("TENTERHOOK_SECRET_RULES"):  # It has nothing to measure without outside files.
+    NAMES = [name for name in NAMES if name != "redaction"]
 
 
 @pytest.mark.timeout(600)

@@ -8,8 +8,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from tenterhook import Client, HookFailed, Hooks, PayloadError, policies
-from tenterhook.policies._finder import Finder
-from tenterhook.policies._redaction import Redaction
+from tenterhook.policies._redact.finder import Finder
+from tenterhook.policies._redact.redaction import Redaction
 from tenterhook.testing import fire
 from tenterhook_service.replay.conversations import read_conversations
 
@@ -109,6 +109,122 @@ def test_a_value_is_redacted_alike_as_data_and_as_json_in_text(value, expected):
         assert Redaction(FINDER).data(start) == expected
         for write in (json.dumps, partial(json.dumps, indent=1), lambda each: json.dumps([json.dumps(each), "\n"])):
             assert Redaction(FINDER).text(write(start)) == write(expected)
+
+
+EVERY_KIND = Finder(["email", "phone", "card", "iban", "secret", "ssn", "ip"], {})
+RANDOM = "Xk29vLq0pw7Zr4Tb" * 4
+
+
+@pytest.mark.parametrize(
+    ("text", "value"),
+    [
+        ('password = "@" ok', "blue horse staple"),
+        ("password: '@'", "p@ss;word,99"),
+        ("DB_PASS=@", "Xk29vLq0pw7"),
+        ("DB_PASSWORD=@\n", "my.secret_words"),
+        ("db:\n  password: @\n", "mysecretpassword"),
+        ("[db]\npassword = @\n", "mysecretpassword"),
+        *(("User(name=ann, password=@, age=3)", word) for word in ("correcthorse", "Sunshine", "John.Smith99")),
+        *(("password: @ and more", word) for word in ("mysecretpassword", "SuperSecret", "winter2024x")),
+        ("password: @\n", "correct.horse.battery"),
+        ('{"password": "@"}', "$upermarket"),
+        ("Server=x;pwd=@;", "s3cret"),
+        ("mysql --password @ shop", "hunter2"),
+        ("<password>@</password>", "blue horse"),
+        ('["password"] => "@"', "blue horse"),
+        ("connect(password=@)", "Xk29vLq0pw7"),
+        ("password=make(secret=@)", "Xk29vLq0pw7"),
+        ("DEPLOY_TOKEN=@", "9f8e7d6c5b4a39281706f5e4"),
+        ('{"deploy_token": "@"}', "9f8e7d6c5b4a39281706f5e4"),
+        ("https://hooks.slack.com/services/@", "T0AB12CD3/B0EF45GH6/" + RANDOM[:24]),
+        *(("use @.", key + RANDOM) for key in ("xapp-1-", "ya29.", "AQ.", "IQoJb3JpZ2lu", "ghs_12_eyJa.eyJb-c.")),
+        ("cut short: @", "-----BEGIN " + f"PRIVATE KEY-----\n{RANDOM}\nAb"),
+        ("pay with @", "8171 9999 2766 0000"),
+        ("card @", "501800000009"),
+        ("to @", "gb82west12345698765432"),
+        *(("on @.", phone) for phone in ("06 12 34 56 78", "(11) 91234-5678", "+447700900123", "415-555-0132 x12")),
+        ("Mobile: @", "723 813 266"),
+        ('{"home_phone": "@"}', "4155550132"),
+        ("it is @.", "078-05-1120"),
+        ('{"ssn": "@"}', "078051120"),
+        *(("from @.", address) for address in ("192.0.2.1", "2001:db8::8a2e:370:7334")),
+    ],
+)
+def test_the_whole_value_goes_and_nothing_else(text, value):
+    redacted = Redaction(EVERY_KIND).text(text.replace("@", value, 1))
+    assert re.sub(r"\[[A-Z]+_1\]", "@", redacted) == text
+
+
+@pytest.mark.parametrize("password", ["Xk2@9vL#q0", "hunter2"])
+def test_a_url_loses_its_password_and_keeps_its_host(password):
+    text = "postgres://app:{}@db.internal/shop"
+    assert Redaction(FINDER).text(text.format(password)) == text.format("[SECRET_1]")
+    assert Redaction(FINDER).text("http://x.io:8080?to=a@b.io") == "http://x.io:8080?to=[EMAIL_1]"
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "Redis(password=settings.redis_password)",
+        'api_key = os.environ["KEY"]',
+        "    secret = base64.b64decode(text)\n    self.password = password\n    password: SecretStr\n",
+        "connect(\n    password=password,\n    api_key=new_api_key\n)",
+        '{"password": new_password}',
+        "    api_key: OpenAIAPIKey | None,\n    refresh_token: RefreshTokenT,\n",
+        'input("Password: ").strip("x")',
+        "postgres://app:${DB_PASSWORD}@db/shop",
+        """password: "{{ vault_password }}", f'secret="{secret}"', PASSWORD=%PASSWORD%""",
+        '{"password": "${DB_PASSWORD}", "next_page_token": "9f8e7d6c5b4a39281706f5e4", "key": "reservation_details_2"}',
+        "PWD=/home/ann/shop, and the --password option",
+        "git@example.com:acme/shop.git logo@2x.png",
+        "+12345678 lines at 10:30:00 +0200 1234567",
+        "A key begins with -----BEGIN " + "PRIVATE KEY----- and has more lines.\nKeep it safe.",
+        "127.0.0.1, 999.1.1.1, version 1.2.3.4, 1.3.6.1.4.1, x[1::2], 000-12-3456, call me on 2024-05-20",
+    ],
+)
+def test_code_templates_and_mentions_are_left(text):
+    assert Redaction(EVERY_KIND).text(text) == text
+
+
+def test_ssn_and_ip_are_off_until_asked_for_and_allowed_values_stay():
+    def sent(text, **settings):
+        return fire(redacting(**settings), "pre_llm_call", {"Messages": [user(text)]})["Messages"][0]["content"]
+
+    assert sent("078-05-1120 192.0.2.1") == "078-05-1120 192.0.2.1"
+    assert sent("078-05-1120 192.0.2.1", kinds=["ssn", "ip"]) == "[SSN_1] [IP_1]"
+    assert sent("Help@Acme.com a@acme.com.evil.io", allow=["*@acme.com"]) == "Help@Acme.com [EMAIL_1]"
+    assert sent('{"phone": "8005550100"}', allow=["8005550100"]) == '{"phone": "8005550100"}'
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-16", "latin-1"])
+def test_an_attachment_of_text_is_redacted_and_still_valid(encoding):
+    def request(address):
+        data = base64.b64encode((f"name,email\nZoé,{address}\n" * 9).encode(encoding)).decode()
+        parts = [
+            {"type": "file", "file": {"filename": "a", "file_data": f"data:text/csv;base64,{data}"}},
+            {"type": "input_file", "filename": "a.csv", "file_data": data},
+            {"type": "document", "source": {"type": "base64", "media_type": "text/plain", "data": data}},
+        ]
+        return {"Messages": [user(parts), {"role": "tool", "content": parts}]}
+
+    assert fire(redacting(), "pre_llm_call", request("zoe@x.io")) == request("[EMAIL_1]")
+
+
+def test_what_is_meant_for_the_provider_reaches_it_but_not_the_queue():
+    link = f"https://files.example.com/a.png?X-Amz-Credential=AKIA{'A' * 16}&X-Amz-Signature=1"
+    images = [{"type": "image_url", "image_url": {"url": link}}, {"type": "input_image", "image_url": link}]
+    thinking = {"type": "thinking", "thinking": "Write to a@b.io", "signature": "c2ln"}
+    sent = {
+        "Tools": [{"type": "mcp", "server_label": "shop", "headers": {"Authorization": f"Bearer {RANDOM}"}}],
+        "Messages": [user(images), {"role": "assistant", "content": [thinking]}, {"role": "tool", "content": images}],
+    }
+    hooks, seen = redacting(), []
+    hooks.post_llm_call(lambda event: seen.append(json.dumps(event.payload)), name="note")
+    assert fire(hooks, "pre_llm_call", sent) == sent
+    fire(hooks, "post_llm_call", sent)
+    assert not re.search(f"AKIA|a@b.io|{RANDOM}", seen[0])
+    unsigned = {"Messages": [{"role": "assistant", "content": [{**thinking, "signature": ""}]}, user(link)]}
+    assert not re.search("AKIA|a@b.io", json.dumps(fire(hooks, "pre_llm_call", unsigned)))
 
 
 def test_a_round_amount_is_no_card_though_its_checksum_is_right():

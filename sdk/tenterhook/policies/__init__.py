@@ -4,7 +4,7 @@ from tenterhook.policies._audit import audit
 from tenterhook.policies._loop_limit import loop_limit
 from tenterhook.policies._models import models
 from tenterhook.policies._quota import quota
-from tenterhook.policies._redact import redact
+from tenterhook.policies._redact.policy import redact
 from tenterhook.policies._rule import rule
 from tenterhook.policies._tools import tools
 from tenterhook.policies._webhook import webhook

@@ -30,7 +30,7 @@ def library(module: str) -> Any:
 
 
 def import_libraries() -> None:
-    for module in ("re2", "urllib3", "cel_expr_python.ext.ext_strings", "cel_expr_python.cel"):
+    for module in ("re2", "phonenumbers", "urllib3", "cel_expr_python.ext.ext_strings", "cel_expr_python.cel"):
         try:
             imported = library(module)
         except ConfigError:

@@ -1,15 +1,15 @@
 from collections.abc import Mapping, Sequence
 from functools import partial
-from typing import Any, Literal, get_args
+from typing import Any, Literal
 
 from tenterhook import ConfigError, Event, Hooks
 from tenterhook._model.aliases import Unreadable, refuse_aliases
 from tenterhook._model.payload import fold
 from tenterhook._model.points import POINTS
-from tenterhook.policies._finder import Finder
-from tenterhook.policies._patterns import Kind
-from tenterhook.policies._redacted_call import RedactedCall
-from tenterhook.policies._redaction import Redaction
+from tenterhook.policies._redact.call import RedactedCall
+from tenterhook.policies._redact.finder import Finder
+from tenterhook.policies._redact.patterns import USUAL_KINDS, Kind
+from tenterhook.policies._redact.redaction import Redaction
 from tenterhook.policies._shared import ASYNC_POINTS, LAST, AsyncPoint, BlockingPoint
 
 # In the order in which a model reads them, which keeps the numbers of those that come first.
@@ -27,14 +27,15 @@ _KEPT = frozenset(
 def redact(
     hooks: Hooks,
     *,
-    kinds: Sequence[Kind] = get_args(Kind),
+    kinds: Sequence[Kind] = USUAL_KINDS,
     patterns: Mapping[str, str] | None = None,
+    allow: Sequence[str] = (),
     points: Sequence[Literal[BlockingPoint, AsyncPoint]] = ("on_session_start", "pre_llm_call", *ASYNC_POINTS),
 ) -> None:
     """Replaces sensitive values with placeholders: in what goes to a model, and in async events before storage."""
     if not kinds and not patterns:
         raise ConfigError("kinds is empty and there are no patterns, so nothing would be redacted")
-    finder, this_policy = Finder(kinds, patterns or {}), object()
+    finder, this_policy = Finder(kinds, patterns or {}, allow), object()
 
     async def rewrite(event: Event) -> dict[str, Any] | None:
         rewritable, changes = _REWRITABLE[event.point], {}
@@ -56,6 +57,7 @@ def redact(
 
     def before_storage(event: Event) -> dict[str, Any] | None:
         redaction, payload = Redaction(finder), event.payload
+        redaction.is_for_provider = False
         changes = {key: new for key, old in payload.items() if (new := _redacted(redaction, key, old)) is not old}
         return {**payload, **changes} if changes else None
 

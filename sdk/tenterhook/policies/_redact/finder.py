@@ -6,11 +6,16 @@ from time import monotonic
 from typing import Any, NamedTuple
 
 from tenterhook import ConfigError
-from tenterhook.policies._patterns import AUTHORIZATION, PATTERNS, SECRET_NAME, Confirm, Kind, Pattern
+from tenterhook._model.patterns import Patterns
+from tenterhook.policies._redact.patterns import PATTERNS, Kind
+from tenterhook.policies._redact.secrets import AUTHORIZATION, SECRET_NAME
+from tenterhook.policies._redact.shape import Pattern
 from tenterhook.policies._shared import library
 
 PLACEHOLDER = ""
 """The label of a placeholder that the text holds already."""
+_MEMORY = 32 << 20
+"""The most that RE2 may use for one pattern's states. If they do not fit, it searches far more slowly."""
 
 
 class Found(NamedTuple):
@@ -21,21 +26,27 @@ class Found(NamedTuple):
 
 class _Detector(NamedTuple):
     label: str
-    pattern: Any
+    compiled: Any
     group: int
-    confirm: Confirm | None = None
+    pattern: Pattern
 
 
 class Finder:
-    def __init__(self, kinds: Sequence[Kind], patterns: Mapping[str, str]) -> None:
+    def __init__(self, kinds: Sequence[Kind], patterns: Mapping[str, str], allow: Sequence[str] = ()) -> None:
         self._re2 = library("re2")
         self._options = self._re2.Options()
         self._options.log_errors = False
-        self._own = [_Detector(name.upper(), self._checked(name, text), 0) for name, text in patterns.items()]
+        self._options.max_mem = _MEMORY
+        self._allowed = Patterns(allow, any_case=True) if allow else None
+        if "phone" in kinds:
+            library("phonenumbers")
+        self._own = [
+            _Detector(name.upper(), self._checked(name, text), 0, Pattern(text)) for name, text in patterns.items()
+        ]
         self.labels = {kind.upper() for kind in (*kinds, *patterns)}
         built_in = [(kind.upper(), pattern) for kind in dict.fromkeys(kinds) for pattern in PATTERNS[kind]]
         built_in.append((PLACEHOLDER, Pattern(rf"(\[(?:{'|'.join(sorted(self.labels))})_\d{{1,9}}\])")))
-        self._built_in = [_Detector(label, self._compile(text), 1, confirm) for label, (text, confirm) in built_in]
+        self._built_in = [_Detector(label, self._compile(each.text), 1, each) for label, each in built_in]
 
         self._options.never_capture = True
         self._which = self._re2.Set.SearchSet(self._options)
@@ -63,13 +74,21 @@ class Finder:
         matching = sorted(self._which.Match(data) or range(len(self._built_in)))
         detectors = [*(self._built_in[index] for index in matching), *self._own]
         spans = [found for detector in detectors for found in _search(detector, data, ends)]
+        passwords = {found.end for found in spans if found.label == "SECRET"}
         merged: list[Found] = []
         for found in sorted(spans, key=lambda found: (found.start, -found.end)):
+            if found.label == "EMAIL" and data.find(b"@", found.start, found.end) in passwords:
+                continue  # The end of a URL's password, and its host.
+            if found.label and self.allows(data[found.start : found.end]):
+                continue
             if not merged or found.start >= merged[-1].end:
                 merged.append(found)
             elif found.end > merged[-1].end:
                 merged[-1] = Found(merged[-1].start, found.end, merged[-1].label or found.label)
         return merged
+
+    def allows(self, value: bytes) -> bool:
+        return self._allowed is not None and value.decode(errors="replace") in self._allowed
 
     def _compile(self, pattern: str) -> Any:
         return self._re2.compile(pattern.encode(), self._options)
@@ -94,13 +113,16 @@ def check_time(ends: float) -> None:
 
 
 def _search(detector: _Detector, data: bytes, ends: float) -> Iterator[Found]:
-    position = 0
-    while position < len(data) and (match := detector.pattern.search(data, position)):
+    position, pattern = 0, detector.pattern
+    while position < len(data) and (match := detector.compiled.search(data, position)):
         check_time(ends)
-        start, end = match.span(detector.group)
-        if detector.confirm:
-            end = detector.confirm(data, start, end)
+        first, last = match.span(detector.group)
+        start, end = pattern.confirm(data, first, last) if pattern.confirm else (first, last)
         if end > start:
             yield Found(start, end, detector.label)
-        # A checksum passes by chance one time in ten, so a true value may begin inside this one.
-        position = start + 1 if detector.confirm else max(end, start + 1)
+        if pattern.overlaps:
+            position = first + 1
+        elif end == start and first > match.start() + 2 and last - first < 64:
+            position = first  # What followed a name was code, which may hold another name.
+        else:
+            position = max(end if end > start else last, first + 1)

@@ -8,7 +8,7 @@ from tenterhook import Event
 from tenterhook._model.frozen import freeze
 from tenterhook._work.memory import size_of
 from tenterhook._work.work import Work, continued, digest_of
-from tenterhook.policies._redaction import Find, Redaction
+from tenterhook.policies._redact.redaction import Find, Redaction
 
 
 class _Progress(NamedTuple):

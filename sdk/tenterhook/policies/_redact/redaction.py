@@ -10,17 +10,13 @@ from typing import Any
 
 from tenterhook import PayloadError
 from tenterhook._chat.walk import ChatRewriter, each_of
-from tenterhook.policies._finder import PLACEHOLDER, Finder, check_time
-from tenterhook.policies._patterns import AUTHORIZATION, CREDENTIALS, SECRET_NAME, is_word
+from tenterhook.policies._redact.finder import PLACEHOLDER, Finder, check_time
+from tenterhook.policies._redact.marks import is_marking, marked_in
 
 _MAX_JSON_IN_JSON = 8
 _JSON_START = re.compile(r'\s*+[\[{"]')
 _JSON_TOKEN = re.compile(r'("[^"\\]*+(?:\\.[^"\\]*+)*+")(\s*+:\s*+)?|-?\d[\d.eE+-]*+|[][{}]', re.DOTALL)
-_MARKING_KEY = re.compile(f"(?:{SECRET_NAME}|({AUTHORIZATION}))$")
-_CREDENTIALS = re.compile(CREDENTIALS, re.ASCII)
-_PLACEHOLDER = re.compile(r"\[\w+_\d+\]")
 _NOWHERE = (sys.maxsize, sys.maxsize)
-_SHORTEST_SECRET = 8
 _SMALLEST_NUMBER = 100_000
 
 Find = tuple[tuple[str, bytes], bytes]
@@ -127,7 +123,7 @@ class Redaction(ChatRewriter):
             check_time(self._ends)
             old: Any = _string(literal) if literal else _number(written)
             new = self.data(old, keys[-1])
-            if colon and _marking(_singular(old)):
+            if colon and is_marking(_singular(old)):
                 keys[-1] = old
             return written if new is old else json.dumps(new, ensure_ascii=literal.isascii()) + colon
 
@@ -137,20 +133,13 @@ class Redaction(ChatRewriter):
         return text if rewritten == text else rewritten
 
     def _marked(self, key: str, value: str) -> str | None:
-        """The redacted value, if its key says that it is a secret."""
-        if not (
-            key and len(value) >= _SHORTEST_SECRET and "SECRET" in self._finder.labels and (marking := _marking(key))
-        ):
+        """The redacted value, if its key says what it is."""
+        if not (key and (mark := marked_in(key, value, self._finder.labels))):
             return None
-        if marking[1]:  # A payment has an authorization too, so this one takes a scheme, such as Basic.
-            credentials = _CREDENTIALS.fullmatch(value)
-            if not credentials or is_word(credentials[1].encode()):
-                return None
-            return value[: credentials.start(1)] + self._secret(credentials[1])
-        return None if _PLACEHOLDER.fullmatch(value) else self._secret(value)
-
-    def _secret(self, value: str) -> str:
-        return self._placeholder("SECRET", _encode(value)).decode()
+        label, start = mark
+        if self._finder.allows(data := _encode(value[start:])):
+            return None
+        return value[:start] + self._placeholder(label, data).decode()
 
     def _placeholder(self, label: str, value: bytes) -> bytes:
         if label == PLACEHOLDER:
@@ -177,10 +166,6 @@ def _may_be_digits(value: Any) -> bool:
 def _singular(key: str) -> str:
     """A list of `api_keys` holds secrets, but a lone value of `remaining_api_tokens` is none."""
     return key[:-1] if key.endswith(("s", "S")) else key
-
-
-def _marking(key: str) -> re.Match[str] | None:
-    return _MARKING_KEY.search(key[-20:])
 
 
 def _string(literal: str) -> str:

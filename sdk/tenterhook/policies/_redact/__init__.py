@@ -1,0 +1,1 @@
+"""The `redact` policy: finding sensitive values, and replacing them with placeholders."""
