@@ -16,7 +16,7 @@ from tenterhook._model.points import POINTS
 from tenterhook._registry import counters as _counters
 from tenterhook._wire.documents import write_msgpack
 from tenterhook.policies import _shared
-from tenterhook.policies._redact.policy import _REWRITTEN
+from tenterhook.policies._redact.redactor import _REWRITTEN
 from tenterhook.testing import fire
 
 SECRET = "whsec_" + base64.b64encode(b"k" * 32).decode()
@@ -224,4 +224,4 @@ def test_the_policies_import_no_library_until_one_is_used():
 @pytest.mark.parametrize("point", POINTS.values(), ids=POINTS)
 def test_no_point_is_unknown_to_the_policies(point):
     assert point.name in get_args(_shared.BlockingPoint if point.blocking else _shared.AsyncPoint)
-    assert set(point.rewritable) <= {"Model", *_REWRITTEN}
+    assert set(point.rewritable) <= {"Model", "Restored", *_REWRITTEN}

@@ -5,6 +5,7 @@ from time import monotonic
 from typing import Any
 
 from tenterhook._calls.points import Points
+from tenterhook._calls.restored import masked
 from tenterhook._chat.build import Chat, Message
 from tenterhook._chat.checks import ai_message, check_message
 from tenterhook._chat.turns import unanswered_steps, withheld
@@ -76,10 +77,10 @@ class ModelCall:
         audit, self._is_under_way, self.was_screened = self._audit(reply), False, True
         try:
             sent = {"Message": reply, "Model": self.model_name, "Messages": self.conversation}
-            got = (await self.points.fire("on_llm_response", sent))["Message"]
-            if got is not reply:
+            passed = await self.points.fire("on_llm_response", sent)
+            if (got := passed["Message"]) is not reply:
                 check_message(ai_message(got))
-            audit["Message"] = got
+            audit["Message"] = masked(got, passed.get("Restored"))
         finally:  # A refused reply is left out, but its tokens were spent.
             self.points.emit("post_llm_call", audit)
         return None if got is reply else got

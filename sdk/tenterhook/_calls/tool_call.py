@@ -8,6 +8,7 @@ from time import monotonic
 from typing import Any, NamedTuple
 
 from tenterhook._calls.points import Points, inside_tool
+from tenterhook._calls.restored import masked
 from tenterhook._calls.tool_text import as_text, explain, text_of_failure
 from tenterhook._chat.build import Message, parts_of
 from tenterhook._chat.messages import parse_arguments, text_of
@@ -34,6 +35,7 @@ class ToolCall:
         self.refusal: str | None = None
         """What to tell the model, if the call must not run."""
         self._duration_s = 0.0
+        self._restored: Mapping[str, str] | None = None
 
     async def admit(self, arguments: str | Mapping[str, Any], step: int, *, is_offered: bool = True) -> None:
         if objection := await self.ask(arguments, step, is_offered=is_offered):
@@ -50,6 +52,7 @@ class ToolCall:
             self.asks, got = asks, asks.payload
         except TenterhookError as error:
             return error
+        self._restored = got.get("Restored")
         if got["Arguments"] is not self.arguments:
             self.arguments, self.is_rewritten = deepcopy(got["Arguments"]), True
         return None if is_offered else PayloadError("there is no such tool")
@@ -92,7 +95,7 @@ class ToolCall:
             self.audit(Result=passed)
         else:  # Only the screened text goes on, since an error may quote what the result would have.
             self.audit(Result=passed, Error=(message := text_of({"content": passed})))
-            self._points.report("tool_call", failure, message)
+            self._points.report("tool_call", failure, masked(message, self._restored))
         return None if got is result else Replacement(passed)
 
     async def screen_error(self, error: Exception) -> Replacement | None:
@@ -102,7 +105,8 @@ class ToolCall:
         return await self.screen(text, error) or (Replacement(text) if isinstance(error, Denied) else None)
 
     def audit(self, **outcome: object) -> None:
-        self._points.emit("post_tool_call", {**self._about(), "DurationMs": self._duration_s * 1000, **outcome})
+        told = {name: masked(value, self._restored) for name, value in {"Arguments": self.arguments, **outcome}.items()}
+        self._points.emit("post_tool_call", {**self._about(), "DurationMs": self._duration_s * 1000, **told})
 
     @contextmanager
     def _audited_if_cancelled(self) -> Iterator[None]:

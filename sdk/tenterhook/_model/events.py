@@ -221,10 +221,12 @@ class PreToolCall(_InConversation):
     loop_count = Field[int]("LoopCount", int)
     user_id = Field[str]("UserID", str)
     messages = Field[list[dict[str, Any]]]("Messages", list)
+    restored = Field[dict[str, str]]("Restored", dict)
 
 
 class PreToolCallOut(TypedDict, total=False):
     Arguments: dict[str, Any]
+    Restored: dict[str, str]
 
 
 class OnToolResult(_InConversation):
@@ -249,10 +251,12 @@ class OnLLMResponse(_InConversation):
     message = Field[dict[str, Any]]("Message", dict)
     model = Field[str]("Model", str)
     messages = Field[list[dict[str, Any]]]("Messages", list)
+    restored = Field[dict[str, str]]("Restored", dict)
 
 
 class OnLLMResponseOut(TypedDict, total=False):
     Message: dict[str, Any]
+    Restored: dict[str, str]
 
 
 class PostLLMCall(Event):

@@ -1,5 +1,6 @@
 """Redacting the fields of one blocking call. What was scanned before, for this org, is not scanned again."""
 
+import sys
 from array import array
 from collections.abc import Callable, Hashable, Sequence
 from typing import Any, NamedTuple
@@ -22,7 +23,9 @@ class _Progress(NamedTuple):
 
 
 class RedactedCall:
-    def __init__(self, event: Event, redaction: Redaction, policy: Hashable) -> None:
+    def __init__(self, event: Event, redaction: Redaction, policy: Hashable, *, is_slow: bool) -> None:
+        """If it `is_slow`, even a small value is redacted off the event loop."""
+        self._least_size = sys.maxsize if is_slow else 0
         self._work: Work = event._work
         self._ends, self._redaction, self._policy = event._ends, redaction, policy
 
@@ -32,7 +35,7 @@ class RedactedCall:
 
     async def messages(self, messages: list[Any]) -> Sequence[Any]:
         redaction, work = self._redaction, self._work
-        known, old = work.earlier(self._policy, messages)
+        known, old = work.earlier(key := (self._policy, redaction.context), messages)
         if old and old.finds[: old.find_counts[0]] == redaction.finds:
             redaction.resume(old.finds[: old.find_counts[known]])
             earlier, (find_counts, change_counts, sizes) = old.redacted, [each[: known + 1] for each in old[2:]]
@@ -47,7 +50,7 @@ class RedactedCall:
             change_counts.append(change_counts[-1] + (redacted is not message))
             sizes.append(sizes[-1] + size + 100)
         progress = _Progress(redaction.finds[:], continued(earlier, known, new), find_counts, change_counts, sizes)
-        work.note(self._policy, messages, progress, sizes[-1])
+        work.note(key, messages, progress, sizes[-1])
         return progress.redacted if change_counts[-1] else messages
 
     async def _remembered(self, value: Any, way: str, redact: Callable[[Any], Any]) -> tuple[Any, int]:
@@ -56,12 +59,12 @@ class RedactedCall:
         if work.must_give_way:
             await work.give_way(self._ends)
         digest, length = digest_of(value)
-        found = work.memory.get(work.org_id, key := (self._policy, way, digest))
+        found = work.memory.get(work.org_id, key := (self._policy, way, digest, redaction.context))
         # Its numbers depend on what came before it, which is nearly always what came before it last time.
         if not (found and redaction.repeats(found[0][1])):
             before = len(redaction.finds)
             redaction.forget_texts()
-            new = await work.run(redact, value, size=length, ends=self._ends)
+            new = await work.run(redact, value, size=max(length, self._least_size), ends=self._ends)
             result = None if new is value else freeze(new), tuple(redaction.finds[before:])
             found = result, size_of(result)
             work.memory.put(work.org_id, key, *found)

@@ -14,6 +14,8 @@ from tenterhook.policies._shared import library
 
 PLACEHOLDER = ""
 """The label of a placeholder that the text holds already."""
+DIGEST_LENGTH = 12
+"""In base 32, which makes 60 bits."""
 _MEMORY = 32 << 20
 """The most that RE2 may use for one pattern's states. If they do not fit, it searches far more slowly."""
 
@@ -45,7 +47,8 @@ class Finder:
         ]
         self.labels = {kind.upper() for kind in (*kinds, *patterns)}
         built_in = [(kind.upper(), pattern) for kind in dict.fromkeys(kinds) for pattern in PATTERNS[kind]]
-        built_in.append((PLACEHOLDER, Pattern(rf"(\[(?:{'|'.join(sorted(self.labels))})_\d{{1,9}}\])")))
+        labels = "|".join(sorted(self.labels))
+        built_in.append((PLACEHOLDER, Pattern(rf"(\[(?:{labels})_(?:\d{{1,9}}|[a-z2-7]{{{DIGEST_LENGTH}}})\])")))
         self._built_in = [_Detector(label, self._compile(each.text), 1, each) for label, each in built_in]
 
         self._options.never_capture = True
@@ -68,12 +71,13 @@ class Finder:
         """Spans, in order, such that whatever `find` would return overlaps one."""
         return (match.span() for match in self._any.finditer(data))
 
-    def find(self, data: bytes, ends: float) -> list[Found]:
-        """In order. Those that overlap become one, so that no part of either is left."""
+    def find(self, data: bytes, ends: float, others: Sequence[Found] = ()) -> list[Found]:
+        """In order, with the `others` that were found in another way. Those that overlap become one."""
         # One pass says which to run. It gives the same answer for a failure as for none, so then they all do.
         matching = sorted(self._which.Match(data) or range(len(self._built_in)))
         detectors = [*(self._built_in[index] for index in matching), *self._own]
         spans = [found for detector in detectors for found in _search(detector, data, ends)]
+        spans += others
         passwords = {found.end for found in spans if found.label == "SECRET"}
         merged: list[Found] = []
         for found in sorted(spans, key=lambda found: (found.start, -found.end)):
@@ -104,6 +108,10 @@ class Finder:
         if compiled.search(b""):
             raise ConfigError(f"patterns: {name} matches empty text")
         return compiled
+
+
+def encode(text: str) -> bytes:
+    return text.encode(errors="surrogatepass")  # JSON in a string can spell a lone one.
 
 
 def check_time(ends: float) -> None:

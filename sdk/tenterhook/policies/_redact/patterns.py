@@ -12,7 +12,7 @@ from tenterhook.policies._redact.phones import PHONES
 from tenterhook.policies._redact.secrets import SECRETS
 from tenterhook.policies._redact.shape import START, Pattern
 
-Kind = Literal["email", "phone", "card", "iban", "secret", "ssn", "ip"]
+Kind = Literal["email", "phone", "card", "iban", "secret", "ssn", "ip", "person"]
 USUAL_KINDS: tuple[Kind, ...] = ("email", "phone", "card", "iban", "secret")
 
 SSN_NAME = r"(?i:ssn|social[ _-]?security(?:[ _-]?(?:number|no\.?))?)"
@@ -124,6 +124,7 @@ PATTERNS: dict[Kind, tuple[Pattern, ...]] = {
         Pattern(rf"{START}([a-z]{{2}}\d\d(?:[a-z]{{4}}\d{{10,20}}|\d{{14,24}}))\b", _iban),
     ),
     "secret": SECRETS,
+    "person": (),
     "ssn": (
         Pattern(rf"{START}(\d{{3}}-\d\d-\d{{4}})\b", _ssn, ahead=2),
         Pattern(rf"""(?:\b|_){SSN_NAME}(?:["']?: ?["']?| is | #?| ?= ?["'])({SSN})\b"""),

@@ -1,27 +1,16 @@
-from collections.abc import Mapping, Sequence
-from functools import partial
-from typing import Any, Literal
+import asyncio
+import os
+from collections.abc import AsyncIterator, Mapping, Sequence
+from typing import Literal
 
-from tenterhook import ConfigError, Event, Hooks
-from tenterhook._model.aliases import Unreadable, refuse_aliases
-from tenterhook._model.payload import fold
+from tenterhook import ConfigError, Hooks
+from tenterhook._model.patterns import Patterns
 from tenterhook._model.points import POINTS
-from tenterhook.policies._redact.call import RedactedCall
 from tenterhook.policies._redact.finder import Finder
 from tenterhook.policies._redact.patterns import USUAL_KINDS, Kind
-from tenterhook.policies._redact.redaction import Redaction
+from tenterhook.policies._redact.people import People
+from tenterhook.policies._redact.redactor import Redactor
 from tenterhook.policies._shared import ASYNC_POINTS, LAST, AsyncPoint, BlockingPoint
-
-# In the order in which a model reads them, which keeps the numbers of those that come first.
-_REWRITTEN = ("Tools", "SystemPrompt", "Metadata", "Messages", "Message", "Arguments", "Result")
-_REWRITABLE = {name: [each for each in _REWRITTEN if each in point.rewritable] for name, point in POINTS.items()}
-_SLOW_TO_DECODE_BYTES = 65_536
-_PROMPTS = ("system", "instructions")
-"""Where Anthropic and Responses keep the system prompt, beside the messages."""
-_CHAT = frozenset({"tools", "messages", "message"})
-_KEPT = frozenset(
-    {"model", "toolname", "toolcallid", "inputtokens", "outputtokens", "durationms", "point", "hook", "revision"}
-)
 
 
 def redact(
@@ -31,45 +20,46 @@ def redact(
     patterns: Mapping[str, str] | None = None,
     allow: Sequence[str] = (),
     points: Sequence[Literal[BlockingPoint, AsyncPoint]] = ("on_session_start", "pre_llm_call", *ASYNC_POINTS),
+    restore: Sequence[str] = (),
+    restore_replies: bool = False,
+    secret_env: str | None = None,
+    detector: Literal["presidio"] | None = None,
+    spacy_model: str | None = None,
 ) -> None:
-    """Replaces sensitive values with placeholders: in what goes to a model, and in async events before storage."""
-    if not kinds and not patterns:
+    """Replaces sensitive values with placeholders: in what goes to a model, and in async events before storage.
+
+    The tools that match `restore` get the values back, and with `restore_replies` so does the text of a reply.
+    """
+    restores = bool(restore or restore_replies)
+    if not (kinds or patterns or detector):
         raise ConfigError("kinds is empty and there are no patterns, so nothing would be redacted")
-    finder, this_policy = Finder(kinds, patterns or {}, allow), object()
-
-    async def rewrite(event: Event) -> dict[str, Any] | None:
-        rewritable, changes = _REWRITABLE[event.point], {}
-        call = RedactedCall(event, redaction := Redaction(finder, event._ends), this_policy)
-        for name in rewritable:
-            if event._work.size > _SLOW_TO_DECODE_BYTES:  # A Struct is decoded only when it is read.
-                await event._work.run(event._payload.field, name, size=event._work.size // 64)
-            if (old := event._payload.field(name)) is None:
-                refuse_aliases(event._payload, name)
-            elif name == "Messages" and isinstance(old, list):
-                if (new := await call.messages(old)) is not old:
-                    changes[name] = new
-            elif old and (new := await call.value(old, name, partial(_redacted, redaction, name))) is not old:
-                changes[name] = new
-        for name in _PROMPTS if "Messages" in rewritable else ():
-            if (prompt := event._payload.field(name)) and await call.value(prompt, name, redaction.chat) is not prompt:
-                raise Unreadable(f"{name} needs redacting, but no hook can rewrite it: send it in Messages")
-        return changes or None
-
-    def before_storage(event: Event) -> dict[str, Any] | None:
-        redaction, payload = Redaction(finder), event.payload
-        redaction.is_for_provider = False
-        changes = {key: new for key, old in payload.items() if (new := _redacted(redaction, key, old)) is not old}
-        return {**payload, **changes} if changes else None
+    if not detector and ("person" in kinds or spacy_model):
+        raise ConfigError(f'{"spacy_model" if spacy_model else "kinds: person"} needs detector = "presidio"')
+    if restores and "pre_llm_call" not in points:
+        raise ConfigError("points must hold pre_llm_call, or there would be nothing to restore")
+    if secret_env and not (restores and os.environ.get(secret_env)):
+        raise ConfigError("secret_env needs restore or restore_replies, and the variable that it names must be set")
+    people = People(spacy_model) if detector else None
+    redactor = Redactor(
+        Finder([*kinds, "person"] if people else kinds, patterns or {}, allow),
+        people,
+        secret=(os.fsencode(os.environ[secret_env]) if secret_env else b"") if restores else None,
+        tools=Patterns(restore),
+        is_stored=not set(points).isdisjoint(ASYNC_POINTS),
+    )
 
     for point in dict.fromkeys(points):
         if POINTS[point].blocking:
-            getattr(hooks, point)(rewrite, name=point, priority=LAST)
+            getattr(hooks, point)(redactor.rewrite, name=point, priority=LAST)
         else:
-            getattr(hooks, point)(before_storage, name=point, before_storage=True)
+            getattr(hooks, point)(redactor.before_storage, name=point, before_storage=True)
+    if restore:  # First, so that every other hook judges the arguments that will run.
+        hooks.pre_tool_call(redactor.restore_arguments, name="restore", priority=-LAST)
+    if restore_replies:
+        hooks.on_llm_response(redactor.restore_reply, name="restore_replies", priority=LAST + 1)
+    if people:
 
-
-def _redacted(redaction: Redaction, field: str, value: Any) -> Any:
-    name = fold(field)
-    if name in _KEPT:
-        return value
-    return redaction.chat(value) if name in _CHAT else redaction.data(value, field)
+        @hooks.lifespan
+        async def load() -> AsyncIterator[None]:
+            await asyncio.to_thread(people.load)
+            yield

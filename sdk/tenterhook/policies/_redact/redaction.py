@@ -4,13 +4,13 @@ import json
 import math
 import re
 import sys
-from collections.abc import Sequence
+from collections.abc import Callable, Hashable, Sequence
 from functools import partial
 from typing import Any
 
 from tenterhook import PayloadError
 from tenterhook._chat.walk import ChatRewriter, each_of
-from tenterhook.policies._redact.finder import PLACEHOLDER, Finder, check_time
+from tenterhook.policies._redact.finder import PLACEHOLDER, Finder, Found, check_time, encode
 from tenterhook.policies._redact.marks import is_marking, marked_in
 
 _MAX_JSON_IN_JSON = 8
@@ -21,13 +21,15 @@ _SMALLEST_NUMBER = 100_000
 
 Find = tuple[tuple[str, bytes], bytes]
 """A label and a value, with its placeholder."""
+Detect = Callable[[str], list[Found]]
+"""Finds what no pattern can."""
 
 
 class Redaction(ChatRewriter):
     """Numbers go by first appearance, so that a conversation's earlier messages stay the same as it grows."""
 
-    def __init__(self, finder: Finder, ends: float = math.inf) -> None:
-        self._finder, self._ends = finder, ends
+    def __init__(self, finder: Finder, ends: float = math.inf, detect: Detect | None = None) -> None:
+        self._finder, self._ends, self._detect = finder, ends, detect
         self._seen: dict[str, str | None] = {}
         """What each plain text became, or None if it had nothing in it. Keys and small values repeat a lot."""
         self.finds: list[Find] = []
@@ -35,6 +37,11 @@ class Redaction(ChatRewriter):
         self._placeholders: dict[tuple[str, bytes], bytes] = {}
         self._numbers: dict[str, int] = {}
         self._depth = 0
+
+    @property
+    def context(self) -> Hashable:
+        """What, besides a value and the numbers of its placeholders, its redaction depends on."""
+        return None
 
     def resume(self, finds: list[Find]) -> None:
         """Goes on from where a redaction was when it had these."""
@@ -73,19 +80,33 @@ class Redaction(ChatRewriter):
     def text(self, text: str) -> str:
         if text in self._seen:
             return self._seen[text] or text
-        check_time(self._ends)
-        data = _encode(text)
-        may_find = self._finder.may_find(data)
+        self._check_time()
+        data = encode(text)
+        has_others = self._may_have_others(text, data)
+        may_find = has_others or self._finder.may_find(data)
         # An escape can hide a value from a search of the JSON as it is written.
-        if (may_find or "\\" in text or self._finder.anchors) and _is_json(text):
-            return self._json(text)
-        self._seen[text] = redacted = self._replaced(data) if may_find else None
+        if (may_find or "\\" in text or self._finder.anchors) and is_json(text):
+            return self._json(text, has_others=has_others)
+        redacted = None
+        if may_find:
+            redacted = self.replaced(data, self._finder.find(data, self._ends, self._others(text, data)))
+        self._seen[text] = redacted
         return redacted or text
 
-    def _replaced(self, data: bytes) -> str | None:
+    def _may_have_others(self, text: str, data: bytes) -> bool:
+        return self._detect is not None
+
+    def _others(self, text: str, data: bytes) -> list[Found]:
+        """What the finder's patterns would not find."""
+        return self._detect(text) if self._detect else []
+
+    def _check_time(self) -> None:
+        check_time(self._ends)
+
+    def replaced(self, data: bytes, found: list[Found], position: int = 0) -> str | None:
+        """The text from `position` on, or None if nothing in it changes."""
         pieces: list[bytes] = []
-        position = 0
-        for start, end, label in self._finder.find(data, self._ends):
+        for start, end, label in found:
             if label == PLACEHOLDER:
                 self._placeholder(label, data[start:end])
             else:
@@ -93,13 +114,13 @@ class Redaction(ChatRewriter):
                 position = end
         return b"".join([*pieces, data[position:]]).decode(errors="surrogatepass") if pieces else None
 
-    def _json(self, text: str) -> str:
+    def _json(self, text: str, *, has_others: bool) -> str:
         """Token by token, so that it still parses and its spacing, numbers and order stay as they were."""
         if self._depth >= _MAX_JSON_IN_JSON:
             raise PayloadError(f"JSON is nested in strings more than {_MAX_JSON_IN_JSON} times")
         keys = [""]  # For each open list or object: the key of the value that is being read, if it marks a secret.
         # Where the text is as it reads, one search tells which tokens are worth a look.
-        is_literal = text.isascii() and "\\" not in text and not self._finder.anchors
+        is_literal = text.isascii() and "\\" not in text and not (self._finder.anchors or has_others)
         suspects = self._finder.suspects(text.encode()) if is_literal else iter([(0, len(text))])
         suspect = next(suspects, _NOWHERE)
 
@@ -120,7 +141,7 @@ class Redaction(ChatRewriter):
                 suspect = next(suspects, _NOWHERE)
             if end <= suspect[0] and not keys[-1]:
                 return written
-            check_time(self._ends)
+            self._check_time()
             old: Any = _string(literal) if literal else _number(written)
             new = self.data(old, keys[-1])
             if colon and is_marking(_singular(old)):
@@ -137,20 +158,22 @@ class Redaction(ChatRewriter):
         if not (key and (mark := marked_in(key, value, self._finder.labels))):
             return None
         label, start = mark
-        if self._finder.allows(data := _encode(value[start:])):
+        if self._finder.allows(data := encode(value[start:])):
             return None
         return value[:start] + self._placeholder(label, data).decode()
 
     def _placeholder(self, label: str, value: bytes) -> bytes:
-        if label == PLACEHOLDER:
-            self._placeholders[label, value] = value
-        while (label, value) not in self._placeholders:
+        if (placeholder := self._placeholders.get(found := (label, value))) is None:
+            placeholder = self._placeholders[found] = self._new_placeholder(label, value) if label else value
+        self.finds.append((found, placeholder))
+        return placeholder
+
+    def _new_placeholder(self, label: str, value: bytes) -> bytes:
+        while True:
             number = self._numbers[label] = (self._numbers.get(label) or self._last_number(label)) + 1
             # One that came earlier in the text stands for something else.
             if (PLACEHOLDER, placeholder := f"[{label}_{number}]".encode()) not in self._placeholders:
-                self._placeholders[label, value] = placeholder
-        self.finds.append(((label, value), self._placeholders[label, value]))
-        return self._placeholders[label, value]
+                return placeholder
 
     def _last_number(self, label: str) -> int:
         given = (placeholder for found, placeholder in reversed(self._placeholders.items()) if found[0] == label)
@@ -176,11 +199,7 @@ def _number(written: str) -> float:
     return int(written) if written.lstrip("-").isdigit() else float(written)
 
 
-def _encode(text: str) -> bytes:
-    return text.encode(errors="surrogatepass")  # JSON in a string can spell a lone one.
-
-
-def _is_json(text: str) -> bool:
+def is_json(text: str) -> bool:
     if not _JSON_START.match(text):
         return False
     try:
@@ -188,3 +207,15 @@ def _is_json(text: str) -> bool:
     except (ValueError, RecursionError):
         return False
     return True
+
+
+def with_strings(text: str, rewrite: Callable[[str], str]) -> str:
+    """JSON text, with each of its strings rewritten and all else as it was."""
+
+    def replace(token: re.Match[str]) -> str:
+        literal, colon = token.groups("")
+        if not literal or (new := rewrite(old := _string(literal))) == old:
+            return token[0]
+        return json.dumps(new, ensure_ascii=False) + colon
+
+    return _JSON_TOKEN.sub(replace, text)
