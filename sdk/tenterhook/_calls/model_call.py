@@ -5,9 +5,11 @@ from time import monotonic
 from typing import Any
 
 from tenterhook._calls.points import Points
+from tenterhook._calls.release import Release
 from tenterhook._calls.restored import masked
 from tenterhook._chat.build import Chat, Message
 from tenterhook._chat.checks import ai_message, check_message
+from tenterhook._chat.messages import text_of
 from tenterhook._chat.turns import unanswered_steps, withheld
 from tenterhook._chat.usage import estimated_tokens
 from tenterhook.errors import Denied, GuardError, HookFailed, PayloadError
@@ -23,7 +25,8 @@ class ModelCall:
         self.conversation = messages
         """As it was before `pre_llm_call` rewrote it."""
         self.is_held = False
-        """Whether nothing of the reply may be streamed until `screen` has passed it."""
+        """Whether nothing of the reply may be streamed until `release` or `screen` has passed it."""
+        self.release = Release(points, {}, is_on=False)
         self.tokens = (0, 0)
         """Input and output, as far as the provider has reported them."""
         self.streamed: list[str] = []
@@ -47,6 +50,8 @@ class ModelCall:
             got = await self.points.fire("pre_llm_call", {**sent, "UserID": self.points.user_id})
             self.model_name, self.messages, self.tools = got["Model"], got["Messages"], got["Tools"]
             self.is_held = await self.points.enforces("on_llm_response")
+            fields = {"Model": self.model_name, "Messages": self.conversation}
+            self.release = Release(self.points, fields, is_on=self.is_held and await self.points.streams_replies())
             if guards:
                 await guards()
 
@@ -80,6 +85,7 @@ class ModelCall:
             passed = await self.points.fire("on_llm_response", sent)
             if (got := passed["Message"]) is not reply:
                 check_message(ai_message(got))
+            self.release.rest(text_of(got))
             audit["Message"] = masked(got, passed.get("Restored"))
         finally:  # A refused reply is left out, but its tokens were spent.
             self.points.emit("post_llm_call", audit)

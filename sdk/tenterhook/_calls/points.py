@@ -4,7 +4,8 @@ from collections.abc import Mapping, Sequence
 from contextvars import ContextVar
 from typing import Any, TypeVar
 
-from tenterhook._client.backend import Ids
+from tenterhook._chat.messages import text_of
+from tenterhook._client.backend import STREAMS_REPLIES, Ids
 from tenterhook._client.clients import AsyncClient, Client
 from tenterhook._client.core import Core
 from tenterhook._client.waiting import Waits, run, run_async
@@ -40,6 +41,20 @@ class Points:
 
     async def enforces(self, point: str) -> bool:
         return any([point in await self._wait(core.enforcing(ids)) for core, ids in self._sessions[point]])
+
+    async def streams_replies(self) -> bool:
+        answers = [await self._wait(core.enforcing(ids)) for core, ids in self._sessions["on_llm_response"]]
+        return all(STREAMS_REPLIES in points for points in answers if "on_llm_response" in points)
+
+    async def settled(self, text: str, fields: dict[str, Any]) -> str | None:
+        """What may be shown of a reply so far. None if some hooks did not take it as a part."""
+        for core, ids in self._sessions["on_llm_response"]:
+            sent = {**fields, "Message": {"role": "assistant", "content": text}, "Partial": True}
+            got = await self._wait(core.fire(ids, "on_llm_response", sent, None))
+            if got.get("Settled") is not True:
+                return None
+            text = text_of(got["Message"])
+        return text
 
     async def fire(self, point: str, payload: dict[str, Any]) -> dict[str, Any]:
         """A field that no hook changed is still the same object."""

@@ -8,6 +8,9 @@ from tenterhook._history.changes import Edit
 from tenterhook._history.sending import Sent
 from tenterhook.errors import Denied, Unavailable
 
+STREAMS_REPLIES = "streams_replies"
+"""Among the enforcing points, if a reply may be fired in parts."""
+
 
 class Ids(NamedTuple):
     org_id: str

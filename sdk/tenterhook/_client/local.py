@@ -8,7 +8,7 @@ from contextlib import closing, suppress
 from time import monotonic, time
 from typing import Any, TypeVar
 
-from tenterhook._client.backend import Answer, Ids, Outgoing
+from tenterhook._client.backend import STREAMS_REPLIES, Answer, Ids, Outgoing
 from tenterhook._client.ledger import Ledger
 from tenterhook._client.options import Options
 from tenterhook._engine.engine import Engine
@@ -76,7 +76,8 @@ class Local:
         return asyncio.run_coroutine_threadsafe(self._fire(event, monotonic() + timeout_s), self._loop)
 
     def enforcing(self, ids: Ids, timeout_s: float) -> Future[frozenset[str]]:
-        return _done(frozenset(self._engine.hook_set.enforcing(ids.org_id, ids.agent_id)))
+        hook_set, caller = self._engine.hook_set, (ids.org_id, ids.agent_id)
+        return _done(frozenset([*hook_set.enforcing(*caller), *[STREAMS_REPLIES] * hook_set.streams_replies(*caller)]))
 
     def reach(self, timeout_s: float) -> Future[None]:
         return _done(None)

@@ -10,7 +10,7 @@ import grpc
 from google.protobuf.message import DecodeError
 from grpc import StatusCode
 
-from tenterhook._client.backend import Answer, Ids, Outgoing
+from tenterhook._client.backend import STREAMS_REPLIES, Answer, Ids, Outgoing
 from tenterhook._client.dialling import Dialler, addresses_in, check_not_forked
 from tenterhook._client.front_ends import HEALTH_CHECK, FrontEnd, FrontEnds
 from tenterhook._client.ledger import Ledger
@@ -49,7 +49,8 @@ class Remote:
 
     def enforcing(self, ids: Ids, timeout_s: float) -> Future[frozenset[str]]:
         def read(data: bytes) -> frozenset[str]:
-            return frozenset(ListEnforcingPointsResponse.FromString(data).points)
+            response = ListEnforcingPointsResponse.FromString(data)
+            return frozenset([*response.points, *[STREAMS_REPLIES] * response.streams_replies])
 
         request = ListEnforcingPointsRequest(org_id=ids.org_id, agent_id=ids.agent_id).SerializeToString()
         return self._call(ids.session_id, f"/{v1.SERVICE}/ListEnforcingPoints", request, read, timeout_s)

@@ -9,6 +9,7 @@ from typing import NamedTuple
 from tenterhook._engine.breaker import Breaker
 from tenterhook._engine.invoke import Invoker, Run
 from tenterhook._engine.monitor import Monitor, Refusal
+from tenterhook._engine.partial import held_back, is_partial, settled
 from tenterhook._engine.rewrite import Encode, Rewrite
 from tenterhook._model.aliases import Unreadable
 from tenterhook._model.denials import denial_in, for_caller
@@ -59,11 +60,14 @@ class Chain:
         required_s = optional_s = self._budget_s
         shadows: list[tuple[Invoker, Payload]] = []
         asking: tuple[Hook, Denied] | None = None
+        partial = is_partial(header, payload)
         try:
             for invoker in invokers:
                 hook = invoker.hook
-                if not hook.covers(header):
+                if not hook.covers(header) or (partial and hook.shadow):
                     continue
+                if partial and hook.holdback is None:  # It came into force during the reply.
+                    return Verdict(settled(held_back(rewrite, None), encode))
                 if hook.shadow:
                     shadows.append((invoker, rewrite.payload))
                     continue
@@ -80,9 +84,13 @@ class Chain:
                     return self._denied(header, rewrite, hook, refusal)
                 elif refusal and hook.required:
                     return Verdict(rewrite, refusal, hook.name)
+                if partial:  # An optional hook that failed now may rewrite later.
+                    rewrite = held_back(rewrite, None if refusal else hook.holdback)
                 if not (hook.timeout or hook.is_built_in):
                     optional_s -= spent_s
                     required_s -= spent_s if hook.required else 0
+            if partial:
+                return Verdict(settled(rewrite, encode))
             return self._denied(header, rewrite, *asking) if asking else Verdict(rewrite)
         finally:
             for invoker, seen in shadows:

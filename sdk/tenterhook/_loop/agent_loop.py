@@ -117,7 +117,7 @@ class AgentLoop:
 
     async def turn(self, message: str | Message, *, cause: str = "user") -> TurnEnd:
         """Runs a Turn to its end. Cancelling this interrupts the Turn."""
-        async with aclosing(self.stream(message, cause=cause)) as events:
+        async with aclosing(self._events(message, cause, shows_text=False)) as events:
             async for event in events:
                 if isinstance(event, TurnEnd):
                     break
@@ -125,11 +125,16 @@ class AgentLoop:
 
     async def stream(self, message: str | Message, *, cause: str = "user") -> AsyncGenerator[TurnEvent, None]:
         """A Turn's events as they happen. Closing it early interrupts the Turn."""
+        async with aclosing(self._events(message, cause, shows_text=True)) as events:
+            async for event in events:
+                yield event
+
+    async def _events(self, message: str | Message, cause: str, *, shows_text: bool) -> AsyncGenerator[TurnEvent, None]:
         events: asyncio.Queue[TurnEvent | None] = asyncio.Queue()
         asked = user_message(message)
 
         async def run() -> None:
-            events.put_nowait(await self._run(asked, cause, events.put_nowait))
+            events.put_nowait(await self._run(asked, cause, events.put_nowait, shows_text))
 
         # In a task, so that a caller who is slow to read holds up neither this Turn nor the next.
         task = asyncio.create_task(run())
@@ -153,9 +158,11 @@ class AgentLoop:
         """Waits for the async points that have been fired. False if the time ran out first."""
         return await self._scope.points.flush(timeout)
 
-    async def _run(self, message: Message, cause: str, on_event: Callable[[TurnEvent], object]) -> TurnEnd:
+    async def _run(
+        self, message: Message, cause: str, on_event: Callable[[TurnEvent], object], shows_text: bool
+    ) -> TurnEnd:
         scope = replace(self._scope.within(turn_id=str(uuid.uuid4())), cause=cause)
-        turn = Turn(scope, self._history, message, self._gate, on_event)
+        turn = Turn(scope, self._history, message, self._gate, on_event, shows_text=shows_text)
         async with self._one_at_a_time:
             self._active = asyncio.current_task()
             try:

@@ -15,6 +15,8 @@ from tenterhook._operations.call import Operation
 from tenterhook._operations.payloads import InferenceData, Request, StreamResult
 from tenterhook._operations.runner import Running
 
+OnText = Callable[[TextDelta], object]
+
 
 async def infer(
     scope: Scope,
@@ -22,7 +24,7 @@ async def infer(
     request: Request,
     step: int,
     on_admitted: Callable[[], object] = lambda: None,
-    on_text: Callable[[TextDelta], object] = lambda delta: None,
+    on_text: OnText | None = None,
 ) -> tuple[Request, Message, str]:
     """The request as sent, the reply and why it ended. `on_admitted` is called once every guard has passed it."""
     call = ModelCall(scope.points, request.model, (sent := request.chat_messages()), request.tools, step)
@@ -47,7 +49,7 @@ async def infer(
         call.abandon(error)
         raise
     message = freeze(await call.screen(message) or message)
-    if call.is_held and (text := text_of(message)):
+    if on_text and call.is_held and (text := call.release.rest(text_of(message))):
         on_text(TextDelta(text))
     return request, message, "refusal" if message.get("refusal") else result.finish_reason if result else ""
 
@@ -60,7 +62,7 @@ def _system_apart(messages: Sequence[Message]) -> tuple[str, Sequence[Message]]:
 
 
 async def _reply(
-    call: ModelCall, stream: AsyncGenerator[Message | StreamResult, None], on_text: Callable[[TextDelta], object]
+    call: ModelCall, stream: AsyncGenerator[Message | StreamResult, None], on_text: OnText | None
 ) -> tuple[Message, StreamResult | None]:
     reply, result = Reply(), None
     async with aclosing(stream) as chunks:
@@ -70,6 +72,8 @@ async def _reply(
                 continue
             reply.add(chunk)
             call.streamed.append(text := text_of(chunk))
-            if text and not call.is_held:
+            if on_text and call.is_held:  # Content in parts is held, since hooks judge each part apart.
+                text = await call.release.add(text) if isinstance(chunk.get("content"), str) else ""
+            if on_text and text:
                 on_text(TextDelta(text))
     return reply.message(), result

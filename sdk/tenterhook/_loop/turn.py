@@ -27,7 +27,10 @@ class Turn:
         message: Message,
         gate: Gate | None,
         on_event: Callable[[TurnEvent], object],
+        *,
+        shows_text: bool,
     ) -> None:
+        self._on_text = on_event if shows_text else None
         self._scope, self._history, self._gate, self._on_event = scope, history, gate, on_event
         self._staged = [message]
         self._sound: int | None = None
@@ -57,7 +60,7 @@ class Turn:
             self.stage = "llm_call"
             request = held = Request(setup.model.name, setup.system, messages, setup.specs)
             request, reply, self.finish_reason = await infer(
-                scope, setup, request, index, self._admitted, self._on_event
+                scope, setup, request, index, self._admitted, self._on_text
             )
             self.stage = "turn"
             offered = {name: setup.tools.get(name) for name in map(function_name, request.tools) if name}

@@ -250,6 +250,7 @@ class OnLLMResponse(_InConversation):
     __slots__ = ()
     message = Field[dict[str, Any]]("Message", dict)
     model = Field[str]("Model", str)
+    partial = Field[bool]("Partial", bool)
     messages = Field[list[dict[str, Any]]]("Messages", list)
     restored = Field[dict[str, str]]("Restored", dict)
 

@@ -32,6 +32,7 @@ class BlockingOptions(_Options, total=False):
     priority: int
     required: bool
     check: bool
+    holdback: int
 
 
 class AsyncOptions(_Options, total=False):
@@ -57,6 +58,7 @@ class Hook:
     backoff: float = 1.0
     concurrency: int = 256
     check: bool = False
+    holdback: int | None = None
     before_storage: bool = False
     is_built_in: bool = False
     """A blocking hook of our own policies. It gives way to other calls by itself, so it needs no budget."""
@@ -108,6 +110,7 @@ _RULES: dict[str, tuple[Callable[[Any], Any], str]] = {
     "priority": (lambda value: type(value) is int, "a whole number"),
     "required": _FLAG,
     "check": _FLAG,
+    "holdback": (lambda value: type(value) is int and value >= 0, "a number of characters"),
     "before_storage": _FLAG,
     "attempts": _COUNT,
     "backoff": (_is_seconds, "a number of seconds"),
@@ -126,6 +129,8 @@ def check_options(point: Point, options: Mapping[str, Any]) -> None:
         is_valid, expected = _RULES[option]
         if not is_valid(value):
             raise ConfigError(f"{option}= must be {expected}, not {value!r}")
+    if "holdback" in options and point.name != "on_llm_response":
+        raise ConfigError(f"holdback= is for on_llm_response, since nothing is streamed at {point.name}")
     if "tools" in options and "ToolName" not in point.event._fields:
         raise ConfigError(f"tools= narrows by ToolName, which {point.name} does not have")
 

@@ -44,6 +44,12 @@ class HookSet:
         caller = Header("", 0.0, "", org_id, agent_id, "")
         return list(dict.fromkeys(hook.point.name for hook in self.blocking if not hook.shadow and hook.covers(caller)))
 
+    def streams_replies(self, org_id: str, agent_id: str) -> bool:
+        """Whether hooks enforce on their replies, and each can judge one before it is whole."""
+        caller, hooks = Header("", 0.0, "", org_id, agent_id, ""), self.at("on_llm_response")
+        holdbacks = [hook.holdback for hook in hooks if not hook.shadow and hook.covers(caller)]
+        return bool(holdbacks) and None not in holdbacks
+
     def joined(self, other: "HookSet") -> Self:
         """With a policy's hooks, lifespans and counters after its own."""
         hooks, counters = {hook.name: hook for hook in self.hooks}, {each._name: each for each in self.counters}

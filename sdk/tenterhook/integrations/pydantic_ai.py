@@ -86,7 +86,7 @@ class TenterhookCapability(AbstractCapability[Any]):
         return changed
 
     def get_wrapper_model(self, model: Model) -> Model | None:
-        return HeldModel(model, self._screen) if self._request and self._request.is_held else None
+        return HeldModel(model, self._request, self._screen) if self._request and self._request.is_held else None
 
     async def after_model_request(
         self, ctx: RunContext[Any], *, request_context: ModelRequestContext, response: ModelResponse

@@ -141,10 +141,12 @@ class FrontEnd:
             await self._put(envelopes)
         return rejections
 
-    def enforcing(self, caller: Caller, org_id: str, agent_id: str) -> list[str]:
+    def enforcing(self, caller: Caller, org_id: str, agent_id: str) -> tuple[list[str], bool]:
+        """The points, and whether replies may stream."""
         org_id, agent_id = read_id("org_id", org_id), read_id("agent_id", agent_id)
         caller.authorize(org_id)
-        return self._engine.hook_set.enforcing(org_id, agent_id)
+        hook_set = self._engine.hook_set
+        return hook_set.enforcing(org_id, agent_id), hook_set.streams_replies(org_id, agent_id)
 
     async def _accept(self, caller: Caller, event: Incoming) -> Envelope:
         header = header_of(event, self._engine.new_id, blocking=False)

@@ -46,8 +46,8 @@ def methods(front_end: FrontEnd) -> Methods:
 
     async def list_enforcing_points(data: bytes, caller: Caller, rpc: Rpc) -> bytes:
         request = parse(v1_messages.ListEnforcingPointsRequest, data)
-        points = front_end.enforcing(caller, request.org_id, request.agent_id)
-        return v1_messages.ListEnforcingPointsResponse(points=points).SerializeToString()
+        points, streams = front_end.enforcing(caller, request.org_id, request.agent_id)
+        return v1_messages.ListEnforcingPointsResponse(points=points, streams_replies=streams).SerializeToString()
 
     return {"Fire": (fire, True), "Emit": (emit, False), "ListEnforcingPoints": (list_enforcing_points, True)}
 

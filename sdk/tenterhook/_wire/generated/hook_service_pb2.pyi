@@ -170,7 +170,9 @@ class ListEnforcingPointsRequest(_message.Message):
     def __init__(self, org_id: _Optional[str] = ..., agent_id: _Optional[str] = ...) -> None: ...
 
 class ListEnforcingPointsResponse(_message.Message):
-    __slots__ = ("points",)
+    __slots__ = ("points", "streams_replies")
     POINTS_FIELD_NUMBER: _ClassVar[int]
+    STREAMS_REPLIES_FIELD_NUMBER: _ClassVar[int]
     points: _containers.RepeatedScalarFieldContainer[str]
-    def __init__(self, points: _Optional[_Iterable[str]] = ...) -> None: ...
+    streams_replies: bool
+    def __init__(self, points: _Optional[_Iterable[str]] = ..., streams_replies: bool = ...) -> None: ...

@@ -30,12 +30,16 @@ class Replay(BaseChatModel):
         return ChatResult(generations=[ChatGeneration(message=self.reply.model_copy())])
 
     def _stream(self, *_: Any, **__: Any) -> Iterator[ChatGenerationChunk]:
-        fields = self.reply.model_dump(exclude={"type", "tool_calls", "invalid_tool_calls"})
-        calls: list[Any] = [
-            {"id": call["id"], "name": call["name"], "args": json.dumps(call["args"]), "index": index}
-            for index, call in enumerate(self.reply.tool_calls)
-        ]
-        yield ChatGenerationChunk(message=AIMessageChunk(**fields, tool_call_chunks=calls, chunk_position="last"))
+        yield last_chunk(self.reply)
+
+
+def last_chunk(reply: AIMessage) -> ChatGenerationChunk:
+    fields = reply.model_dump(exclude={"type", "tool_calls", "invalid_tool_calls"})
+    calls: list[Any] = [
+        {"id": call["id"], "name": call["name"], "args": json.dumps(call["args"]), "index": index}
+        for index, call in enumerate(reply.tool_calls)
+    ]
+    return ChatGenerationChunk(message=AIMessageChunk(**fields, tool_call_chunks=calls, chunk_position="last"))
 
 
 def unstreamed(model: Any) -> Any:

@@ -1,7 +1,6 @@
 """A call to a LangChain chat model, with the hooks around it."""
 
 from collections.abc import Awaitable, Callable, Sequence
-from contextlib import nullcontext
 from copy import deepcopy
 from typing import Any
 
@@ -19,6 +18,7 @@ from tenterhook.integrations._adapter import AdaptedCall, Adapter
 from tenterhook.integrations._langchain import threads
 from tenterhook.integrations._langchain.holding import Replay, listeners, unstreamed
 from tenterhook.integrations._langchain.messages import as_chat, role_of, spec_of, written
+from tenterhook.integrations._langchain.relay import Relay
 from tenterhook.integrations._langchain.sub_agents import watched
 
 REMOVED_TOOLS = "tenterhook_removed_tools"
@@ -77,9 +77,31 @@ async def _call(
     if call.tools is not specs:
         tools = patched(tools, specs, call.tools, lambda spec, _: deepcopy(spec))
     model = model if call.model is None else call.model
-    with listeners(streams=False) if call.is_held else nullcontext(), watched(None):
+    if not call.is_held:
+        return await _screened(call, send(model, messages, tools))
+    with listeners(streams=True) as is_streaming:
+        relay = Relay(call, messages)
+    is_relayed = is_streaming and call.release.is_on and isinstance(model, BaseChatModel)
+    try:
+        with listeners(streams=False):
+            sending = send(relay.tapped(model) if is_relayed else unstreamed(model), messages, tools)
+            reply, is_rewritten = await _screened(call, sending)
+    except BaseException as error:
+        await relay.end(error)
+        raise
+    if relay.has_begun:
+        await relay.end(reply)
+    elif is_streaming:
+        with listeners(streams=True):
+            replay = Replay(reply=reply, cache=False)
+            _ = replay.invoke(messages) if call.points.blocks else await replay.ainvoke(messages)
+    return reply, is_rewritten
+
+
+async def _screened(call: AdaptedCall, sending: Awaitable[AIMessage]) -> tuple[AIMessage, bool]:
+    with watched(None):
         try:
-            reply = await send(unstreamed(model) if call.is_held else model, messages, tools)
+            reply = await sending
         except BaseException as error:
             call.abandon(error)
             raise
@@ -90,11 +112,6 @@ async def _call(
         reply.response_metadata = {key: value for key, value in reply.response_metadata.items() if key != "logprobs"}
     if call.removed:
         reply.response_metadata = {**reply.response_metadata, REMOVED_TOOLS: call.removed}
-    if call.is_held:
-        with listeners(streams=True) as is_streaming:
-            if is_streaming:
-                replay = Replay(reply=reply, cache=False)
-                _ = replay.invoke(messages) if call.points.blocks else await replay.ainvoke(messages)
     return reply, rewrite is not None
 
 

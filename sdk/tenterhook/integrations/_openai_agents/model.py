@@ -17,7 +17,7 @@ from tenterhook._chat.messages import role_of
 from tenterhook._chat.turns import kept_after_denial
 from tenterhook._chat.usage import tokens_in
 from tenterhook.errors import ConfigError, Denied
-from tenterhook.integrations._openai_agents.holding import events_of
+from tenterhook.integrations._openai_agents.holding import Held
 from tenterhook.integrations._openai_agents.request import Request
 from tenterhook.integrations._openai_agents.state import State
 from tenterhook.integrations._openai_agents.tools import is_prepared
@@ -54,7 +54,7 @@ class Router(Model):
             stream: Any = model.stream_response(**request.arguments)
             if hasattr(stream, "aclose"):
                 stack.push_async_callback(stream.aclose)
-            held: list[Any] = []
+            held = Held(request.call.release)
             done: list[Any] = []
             async for event in stream:
                 if isinstance(delta := getattr(event, "delta", None), str):
@@ -67,16 +67,15 @@ class Router(Model):
                     output = event.response.output or done
                     if (passed := await request.screen(output, event.response.usage)) is not output:
                         event = _with_output(event, passed)
-                        held = list(events_of(event.response)) if held else []
-                    for each in [*held, event]:
+                    for each in held.rest(event, is_rewritten=passed is not output):
                         yield each
-                    held = []
                 elif not request.call.is_held or event.type in ("error", "response.error"):
                     yield event
                 elif event.type in ("response.incomplete", "response.failed"):
                     yield _with_output(event, [])
                 else:
-                    held.append(event)
+                    for each in await held.add(event):
+                        yield each
 
     def get_retry_advice(self, request: Any) -> Any:
         return _caller.get()[1].get_retry_advice(request)

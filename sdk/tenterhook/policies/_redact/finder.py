@@ -10,6 +10,7 @@ from tenterhook._model.patterns import Patterns
 from tenterhook.policies._redact.patterns import PATTERNS, Kind
 from tenterhook.policies._redact.secrets import AUTHORIZATION, SECRET_NAME
 from tenterhook.policies._redact.shape import Pattern
+from tenterhook.policies._redact.unfinished import unfinished
 from tenterhook.policies._shared import library
 
 PLACEHOLDER = ""
@@ -24,6 +25,16 @@ class Found(NamedTuple):
     start: int
     end: int
     label: str
+
+
+class _Match(NamedTuple):
+    start: int
+    end: int
+    """With the words around the value."""
+    needs: int
+    """The length of text that settles it."""
+    found: Found
+    """Empty, if it was only a look-alike."""
 
 
 class _Detector(NamedTuple):
@@ -73,11 +84,33 @@ class Finder:
 
     def find(self, data: bytes, ends: float, others: Sequence[Found] = ()) -> list[Found]:
         """In order, with the `others` that were found in another way. Those that overlap become one."""
+        return self._merged(data, [*(match.found for match in self._matches(data, 0, ends)), *others])
+
+    def expect_streams(self) -> None:
+        """Call it before `settled`."""
+        patterns = [each.pattern.text for each in (*self._built_in, *self._own)]
+        try:
+            self._unfinished = self._compile(unfinished(patterns))
+        except self._re2.error:
+            raise ConfigError("patterns: they are too large to be searched for in a stream") from None
+
+    def settled(self, data: bytes, start: int, ends: float) -> tuple[int, list[Found]]:
+        """Where the text ends that nothing which follows could change, and what is in it from `start` on."""
+        end = self._unfinished.search(data, start).start()
+        matches = list(self._matches(data, start, ends)) if self._any.search(data, start) else []
+        for match in sorted(matches, reverse=True):
+            if match.start < end and (match.end > end or match.needs > len(data)):
+                end = match.start
+        return end, self._merged(data, [match.found for match in matches if match.start < end])
+
+    def _matches(self, data: bytes, start: int, ends: float) -> Iterator[_Match]:
         # One pass says which to run. It gives the same answer for a failure as for none, so then they all do.
         matching = sorted(self._which.Match(data) or range(len(self._built_in)))
-        detectors = [*(self._built_in[index] for index in matching), *self._own]
-        spans = [found for detector in detectors for found in _search(detector, data, ends)]
-        spans += others
+        for detector in (*(self._built_in[index] for index in matching), *self._own):
+            yield from _search(detector, data, start, ends)
+
+    def _merged(self, data: bytes, spans: list[Found]) -> list[Found]:
+        spans = [found for found in spans if found.end > found.start]
         passwords = {found.end for found in spans if found.label == "SECRET"}
         merged: list[Found] = []
         for found in sorted(spans, key=lambda found: (found.start, -found.end)):
@@ -120,17 +153,18 @@ def check_time(ends: float) -> None:
         raise TimeoutError
 
 
-def _search(detector: _Detector, data: bytes, ends: float) -> Iterator[Found]:
-    position, pattern = 0, detector.pattern
+def _search(detector: _Detector, data: bytes, position: int, ends: float) -> Iterator[_Match]:
+    pattern = detector.pattern
     while position < len(data) and (match := detector.compiled.search(data, position)):
         check_time(ends)
         first, last = match.span(detector.group)
         start, end = pattern.confirm(data, first, last) if pattern.confirm else (first, last)
-        if end > start:
-            yield Found(start, end, detector.label)
+        before, after = match.span()
+        needs = max(after + pattern.ahead, end + 1)
+        yield _Match(before, max(after, end), needs, Found(start, end, detector.label))
         if pattern.overlaps:
             position = first + 1
-        elif end == start and first > match.start() + 2 and last - first < 64:
+        elif end == start and first > before + 2 and last - first < 64:
             position = first  # What followed a name was code, which may hold another name.
         else:
             position = max(end if end > start else last, first + 1)

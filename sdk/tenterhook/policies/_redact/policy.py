@@ -40,8 +40,9 @@ def redact(
     if secret_env and not (restores and os.environ.get(secret_env)):
         raise ConfigError("secret_env needs restore or restore_replies, and the variable that it names must be set")
     people = People(spacy_model) if detector else None
+    finder = Finder([*kinds, "person"] if people else kinds, patterns or {}, allow)
     redactor = Redactor(
-        Finder([*kinds, "person"] if people else kinds, patterns or {}, allow),
+        finder,
         people,
         secret=(os.fsencode(os.environ[secret_env]) if secret_env else b"") if restores else None,
         tools=Patterns(restore),
@@ -49,14 +50,17 @@ def redact(
     )
 
     for point in dict.fromkeys(points):
-        if POINTS[point].blocking:
+        if point == "on_llm_response" and not people:  # A model may take any word for a name, once it reads on.
+            finder.expect_streams()
+            getattr(hooks, point)(redactor.rewrite_reply, name=point, priority=LAST, holdback=0)
+        elif POINTS[point].blocking:
             getattr(hooks, point)(redactor.rewrite, name=point, priority=LAST)
         else:
             getattr(hooks, point)(redactor.before_storage, name=point, before_storage=True)
     if restore:  # First, so that every other hook judges the arguments that will run.
         hooks.pre_tool_call(redactor.restore_arguments, name="restore", priority=-LAST)
     if restore_replies:
-        hooks.on_llm_response(redactor.restore_reply, name="restore_replies", priority=LAST + 1)
+        hooks.on_llm_response(redactor.restore_reply, name="restore_replies", priority=LAST + 1, holdback=0)
     if people:
 
         @hooks.lifespan

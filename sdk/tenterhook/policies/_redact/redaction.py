@@ -199,8 +199,12 @@ def _number(written: str) -> float:
     return int(written) if written.lstrip("-").isdigit() else float(written)
 
 
+def starts_like_json(text: str) -> bool:
+    return _JSON_START.match(text) is not None
+
+
 def is_json(text: str) -> bool:
-    if not _JSON_START.match(text):
+    if not starts_like_json(text):
         return False
     try:
         json.loads(text)

@@ -3,6 +3,7 @@
 import hmac
 import json
 import math
+from collections.abc import Mapping
 from functools import partial
 from hashlib import sha256
 from typing import Any
@@ -19,7 +20,8 @@ from tenterhook.policies._redact.finder import PLACEHOLDER, Finder, Found, encod
 from tenterhook.policies._redact.keyed import KeyedRedaction
 from tenterhook.policies._redact.people import People, may_name
 from tenterhook.policies._redact.redaction import Redaction
-from tenterhook.policies._redact.restoring import Restoration, holds, placeholders
+from tenterhook.policies._redact.restoring import Restoration, holds, placeholders, settled_length
+from tenterhook.policies._redact.streaming import Stream
 
 # In the order in which a model reads them, which keeps the numbers of those that come first.
 _REWRITTEN = ("Tools", "SystemPrompt", "Metadata", "Messages", "Message", "Arguments", "Result")
@@ -63,6 +65,13 @@ class Redactor:
                 raise Unreadable(f"{name} needs redacting, but no hook can rewrite it: send it in Messages")
         return changes or None
 
+    async def rewrite_reply(self, event: OnLLMResponse) -> Mapping[str, Any] | None:
+        if not event.partial:
+            return await self.rewrite(event)
+        stream, ends = Stream(event, (self, "redact")), event._ends
+        redact = partial(stream.redacted, self._finder, self._redaction(event, recalls=False), ends)
+        return await event._work.run(redact, size=len(stream.rest), ends=ends)  # type: ignore[no-any-return]
+
     def before_storage(self, event: Event) -> dict[str, Any] | None:
         redaction, payload = self._redaction(event), event.payload
         redaction.is_for_provider = False
@@ -87,6 +96,11 @@ class Redactor:
 
     async def restore_reply(self, event: OnLLMResponse) -> OnLLMResponseOut | None:
         """Its tool calls keep their placeholders, since it is `restore` that says which tools get values."""
+        if event.partial:
+            stream = Stream(event, (self, "restore"))
+            length = settled_length(self._finder.labels, stream.rest)
+            has_any = holds(self._placeholders, stream.rest[:length])
+            return stream.restored(length, await self._restoration(event) if has_any else None)
         if not holds(self._placeholders, content := event.message.get("content")):
             return None
         restoration = await self._restoration(event)

@@ -9,10 +9,20 @@ from tenterhook._chat.walk import each_of
 from tenterhook.policies._redact.finder import DIGEST_LENGTH, PLACEHOLDER
 from tenterhook.policies._redact.redaction import Find, is_json, with_strings
 
+_LONGEST = 67
+
 
 def placeholders(labels: Collection[str]) -> re.Pattern[str]:
     """Also what a model or a user makes up in their likeness, but not a name in code such as `[SECRET_KEY]`."""
     return re.compile(rf"\[(?:{'|'.join(labels)})_(?:[0-9a-z]{{1,32}}|[0-9A-Za-z]{{{DIGEST_LENGTH}}})\]")
+
+
+def settled_length(labels: Collection[str], text: str) -> int:
+    """Of a text that is still arriving: all but an end that could become a placeholder."""
+    start = text.rfind("[", max(len(text) - _LONGEST, 0))
+    begun = text[start + 1 :]
+    could = (f"{label}_".startswith(begun) or re.fullmatch(rf"{label}_\w*", begun) for label in labels)
+    return start if start >= 0 and any(could) else len(text)
 
 
 class Restoration:
