@@ -5,7 +5,7 @@ import hmac
 import re
 from collections.abc import Hashable
 
-from tenterhook.policies._redact.finder import DIGEST_LENGTH, PLACEHOLDER, Finder, Found
+from tenterhook.policies._redact.finder import DIGEST_LENGTH, PLACEHOLDER, Finder, Found, check_time
 from tenterhook.policies._redact.redaction import Detect, Find, Redaction
 
 _WORD = re.compile(rb"[A-Za-z0-9]+")
@@ -19,6 +19,7 @@ class KeyedRedaction(Redaction):
     def __init__(self, finder: Finder, ends: float, detect: Detect | None, key: bytes, *, recalls: bool) -> None:
         super().__init__(finder, ends, detect)
         self._key, self._recalls, self._counted, self._sum = key, recalls, 0, 0
+        self._looks_further = True
         self._labels: dict[bytes, str] = {}
         self._by_word: dict[bytes, set[tuple[int, int]]] = {}
         """By a value's first word: how far into the value that word is, and the value's length."""
@@ -36,7 +37,7 @@ class KeyedRedaction(Redaction):
         found = super()._others(text, data)
         if self._may_recall(data):
             for word in _WORD.finditer(data):
-                self._check_time()
+                check_time(self._ends)
                 for offset, length in self._by_word.get(word[0], ()):
                     start, end = word.start() - offset, word.start() - offset + length
                     is_whole = start >= 0 and end <= len(data) and not data[end : end + 1].isalnum()

@@ -16,15 +16,17 @@ _CREDENTIALS, _TOKEN, _NUMBER, _SSN = (
     re.compile(each, re.ASCII) for each in (secrets.CREDENTIALS, secrets.TOKEN, NUMBER, SSN)
 )
 _SHORTEST_SECRET = 8
+_END = 24
+"""As much of a key as the longest name needs."""
 
 
 def is_marking(key: str) -> bool:
-    return _kind_of(key) is not None
+    return _kind_of(key[-_END:]) is not None
 
 
 def marked_in(key: str, value: str, labels: Container[str]) -> tuple[str, int] | None:
     """The label, and where in the value the sensitive part starts."""
-    if len(value) < 7 or not (kind := _kind_of(key)):
+    if len(value) < 7 or not (kind := _kind_of(key[-_END:])):
         return None
     data = value.encode(errors="replace")
     if kind == "phone":
@@ -43,10 +45,6 @@ def marked_in(key: str, value: str, labels: Container[str]) -> tuple[str, int] |
     return ("SECRET", 0) if is_token else None
 
 
-def _kind_of(key: str) -> str | None:
-    return _kind_of_end(key[-24:])
-
-
 @lru_cache(4096)
-def _kind_of_end(key: str) -> str | None:
+def _kind_of(key: str) -> str | None:
     return match.lastgroup if (match := _KEY.search(key)) else None

@@ -30,6 +30,7 @@ class Redaction(ChatRewriter):
 
     def __init__(self, finder: Finder, ends: float = math.inf, detect: Detect | None = None) -> None:
         self._finder, self._ends, self._detect = finder, ends, detect
+        self._looks_further = detect is not None
         self._seen: dict[str, str | None] = {}
         """What each plain text became, or None if it had nothing in it. Keys and small values repeat a lot."""
         self.finds: list[Find] = []
@@ -80,9 +81,9 @@ class Redaction(ChatRewriter):
     def text(self, text: str) -> str:
         if text in self._seen:
             return self._seen[text] or text
-        self._check_time()
+        check_time(self._ends)
         data = encode(text)
-        has_others = self._may_have_others(text, data)
+        has_others = self._looks_further and self._may_have_others(text, data)
         may_find = has_others or self._finder.may_find(data)
         # An escape can hide a value from a search of the JSON as it is written.
         if (may_find or "\\" in text or self._finder.anchors) and is_json(text):
@@ -99,9 +100,6 @@ class Redaction(ChatRewriter):
     def _others(self, text: str, data: bytes) -> list[Found]:
         """What the finder's patterns would not find."""
         return self._detect(text) if self._detect else []
-
-    def _check_time(self) -> None:
-        check_time(self._ends)
 
     def replaced(self, data: bytes, found: list[Found], position: int = 0) -> str | None:
         """The text from `position` on, or None if nothing in it changes."""
@@ -141,7 +139,7 @@ class Redaction(ChatRewriter):
                 suspect = next(suspects, _NOWHERE)
             if end <= suspect[0] and not keys[-1]:
                 return written
-            self._check_time()
+            check_time(self._ends)
             old: Any = _string(literal) if literal else _number(written)
             new = self.data(old, keys[-1])
             if colon and is_marking(_singular(old)):
@@ -149,9 +147,16 @@ class Redaction(ChatRewriter):
             return written if new is old else json.dumps(new, ensure_ascii=literal.isascii()) + colon
 
         self._depth += 1
-        rewritten = _JSON_TOKEN.sub(replace, text)
+        pieces: list[str] = []
+        position = 0
+        for token in _JSON_TOKEN.finditer(text):
+            if (new := replace(token)) != token[0]:
+                pieces += text[position : token.start()], new
+                position = token.end()
+            if suspect is _NOWHERE and not any(keys):
+                break
         self._depth -= 1
-        return text if rewritten == text else rewritten
+        return "".join([*pieces, text[position:]]) if pieces else text
 
     def _marked(self, key: str, value: str) -> str | None:
         """The redacted value, if its key says what it is."""
