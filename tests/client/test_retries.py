@@ -1,5 +1,6 @@
 """What a client sends again, and what a second try must not cost. Every setting is at its default."""
 
+import itertools
 import json
 import runpy
 import uuid
@@ -12,6 +13,10 @@ import grpc
 import pytest
 
 from tenterhook import Client, HookFailed
+from tenterhook._client.backend import Ids, Outgoing
+from tenterhook._client.ledger import Ledger
+from tenterhook._client.outbox import NotSent, Outbox
+from tenterhook._client.versions import WIRE_VERSIONS
 from tenterhook._wire.generated import hook_service_pb2 as v1
 from tenterhook._wire.status import RETRY
 from tests.service.test_v1 import IDS, call
@@ -150,3 +155,24 @@ def test_a_connection_that_is_cut_in_silence_costs_one_slow_call(front_end, coun
         for _ in range(10):
             assert session.fire("pre_llm_call", {}) == {}
         assert emitting.flush(30)
+
+
+@pytest.mark.parametrize("wire", ["v1", "v0alpha1"])
+def test_a_later_event_never_overtakes_one_that_is_being_sent_again(wire):
+    accepted, calls, version = [], itertools.count(), WIRE_VERSIONS[wire]
+
+    def send(events, timeout_s):
+        if next(calls) % 7 == 0:
+            raise NotSent(grpc.StatusCode.UNAVAILABLE, "away")
+        accepted.extend(events)
+        return []
+
+    outbox = Outbox(send, Ledger(1, 1), min(version.batch_events, 5), version.batches_in_flight)
+    sent = [Outgoing(str(number), "on_error", Ids("o", "a", f"s{number % 4}"), b"") for number in range(60)]
+    for event in sent:
+        outbox.add(event)
+    until(lambda: len(accepted) == len(sent))
+    outbox.stop()
+    outbox.join(60)
+    assert sorted(accepted, key=lambda event: event.ids) == sorted(sent, key=lambda event: event.ids)
+    assert wire == "v0alpha1" or accepted == sent

@@ -32,49 +32,54 @@ class NotSent(Exception):
 
 
 class Outbox:
-    """Its threads make blocking calls and start no others, so that a flush works while the process exits."""
+    """A session has one sender, which has one batch on its way at a time, so its events are accepted in order.
+
+    Its threads make blocking calls and start no others, so that a flush works while the process exits.
+    """
 
     def __init__(
         self, send: Callable[[Sequence[Outgoing], float], list[str]], ledger: Ledger, batch_events: int, senders: int
     ) -> None:
         self._send, self._ledger, self._batch_events = send, ledger, batch_events
-        self._events: deque[Outgoing] = deque()
-        self._arrived, self._stopped = threading.Event(), threading.Event()
-        self._gathering = threading.Lock()
+        self._queues = [(deque[Outgoing](), threading.Event()) for _ in range(senders)]
+        self._stopped = threading.Event()
         self._quiet_until = 0.0
         self._threads: list[threading.Thread] = []
-        for _ in range(senders):
+        for queue in self._queues:
+            thread = threading.Thread(target=self._serve, args=queue, name="tenterhook sender", daemon=True)
             with suppress(RuntimeError):  # Exiting. What cannot be sent is counted when the client closes.
-                (thread := threading.Thread(target=self._serve, name="tenterhook sender", daemon=True)).start()
+                thread.start()
                 self._threads.append(thread)
 
     def add(self, event: Outgoing) -> None:
-        self._events.append(event)
-        if not self._arrived.is_set():
-            self._arrived.set()
+        events, arrived = self._queues[hash(event.ids.session_id) % len(self._queues)]
+        events.append(event)
+        if not arrived.is_set():
+            arrived.set()
 
     def stop(self) -> None:
         self._stopped.set()
-        self._arrived.set()
-        self._events.clear()
+        for events, arrived in self._queues:
+            arrived.set()
+            events.clear()
 
     def join(self, timeout_s: float) -> None:
         ends = monotonic() + timeout_s
         for thread in self._threads:
             thread.join(max(0, ends - monotonic()))
 
-    def _serve(self) -> None:
+    def _serve(self, events: deque[Outgoing], arrived: threading.Event) -> None:
         while not self._stopped.is_set():
-            self._deliver(*self._gather())
+            self._deliver(*self._gather(events, arrived))
 
-    def _gather(self) -> tuple[list[Outgoing], int]:
-        events, size = self._events, 0
+    def _gather(self, events: deque[Outgoing], arrived: threading.Event) -> tuple[list[Outgoing], int]:
         batch: list[Outgoing] = []
-        with self._gathering, suppress(IndexError):
+        size = 0
+        with suppress(IndexError):
             if not events:
-                self._arrived.clear()
+                arrived.clear()
                 if not (events or self._stopped.is_set()):  # Either may have changed just before the clear.
-                    self._arrived.wait()
+                    arrived.wait()
             if len(events) < self._batch_events:
                 self._stopped.wait(_LINGER_S)
             while len(batch) < self._batch_events and not (batch and size + len(events[0].payload) > _BATCH_BYTES):

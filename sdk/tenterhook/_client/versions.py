@@ -60,8 +60,8 @@ WIRE_VERSIONS = {
         emit_method=f"/{v1.SERVICE}/Emit",
         write_batch=lambda events: EmitRequest(events=map(_fields, events)).SerializeToString(),
         read_rejections=lambda data: [each.message for each in EmitResponse.FromString(data).rejections],
-        batch_events=256,
-        batches_in_flight=3,
+        batch_events=512,
+        batches_in_flight=1,  # So that all of a client's events are accepted in order, whatever their sessions.
         has_stream=True,
     ),
     "v0alpha1": WireVersion(
