@@ -19,7 +19,7 @@ import pytest
 from tenterhook import AsyncSession, Counter, Event, Model, Operation, Result, Runner, Session, integrations
 from tenterhook._model.points import POINTS
 from tenterhook._operations.runner import Running
-from tenterhook._registry.hook import AsyncOptions, BlockingOptions
+from tenterhook._registry.hook import BatchOptions, BlockingOptions
 from tenterhook_service.admin.api import routes
 from tenterhook_service.cli import main
 
@@ -69,7 +69,7 @@ def names():
             yield from members(name, value) if isinstance(value, type) else [name + parameters(value)]
     yield from members("operation", Running)
     for point in POINTS.values():
-        options = (BlockingOptions if point.blocking else AsyncOptions).__annotations__
+        options = (BlockingOptions if point.blocking else BatchOptions).__annotations__
         yield f"@hooks.{point.name}{signature([], [f'{each}=' for each in options])}"
 
 

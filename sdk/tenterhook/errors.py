@@ -44,11 +44,17 @@ class NeedsApproval(Denied):
 
 
 class RetryAfter(TenterhookError):
-    """Raise it in an async hook to fail this attempt, and have the next wait at least this long, up to an hour."""
+    """Raise it in an async hook to fail this attempt, and have the next wait at least this long, up to an hour.
 
-    def __init__(self, seconds: float) -> None:
+    With `pause=True` the whole hook waits that long instead, in every worker, and no attempt is spent.
+    """
+
+    pause: bool = False
+
+    def __init__(self, seconds: float, *, pause: bool = False) -> None:
         super().__init__(seconds)
         self.seconds = seconds
+        self.pause = bool(pause)
 
 
 class HookFailed(TenterhookError):

@@ -20,6 +20,7 @@ from tenterhook._engine.engine import BUDGET_S, Engine
 from tenterhook._engine.event_loop import run_loop
 from tenterhook._engine.lane import Lane
 from tenterhook._engine.monitor import Monitor, Outcome
+from tenterhook._engine.rate import Rates
 from tenterhook._engine.rewrite import Encode, Rewrite
 from tenterhook._history.changes import Edit, Forgotten, History
 from tenterhook._history.receiving import fire
@@ -52,7 +53,7 @@ __all__ = [  # noqa: RUF022
     # Conversations that travel as changes
     "MEMORY_BYTES", "Edit", "Forgotten", "History", "Memory", "fire",
     # What a fleet shares
-    "MAX_REMEMBERED", "MAX_TOTALS", "MAX_TRACKED", "OPEN_S", "Breaker", "Key", "Slot", "CounterStore",
+    "MAX_REMEMBERED", "MAX_TOTALS", "MAX_TRACKED", "OPEN_S", "Breaker", "Key", "Slot", "CounterStore", "Rates",
     # Events and their ids
     "MAX_ID_BYTES", "POINTS", "UUID", "Header", "normal_id",
     # Payloads and the wires

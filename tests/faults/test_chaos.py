@@ -13,6 +13,7 @@ import grpc
 import pytest
 import redis
 
+from tenterhook import Client
 from tests.support.processes import free_port
 from tests.support.sentinel import Replicated
 from tests.support.stored import stored_events, stray_keys
@@ -35,12 +36,28 @@ def flaky(event):
     note(hook="flaky", n=event.result)
 """
 
+SESSIONS = 20
+ORDERED_HOOKS = """
+@hooks.post_tool_call(order="session", rate=3000, backoff=0.05)
+async def audit(event):
+    note(hook="audit", n=event.result)
+
+@hooks.post_tool_call(order="session", batch=25, linger=0.02, rate=300, backoff=0.05)
+def flaky(events):
+    if any(event.result % 150 == 0 and event.attempt == 1 for event in events):
+        raise ConnectionError
+    for event in events:
+        note(hook="flaky", n=event.result)
+"""
+
 pytestmark = pytest.mark.timeout(1800 if LONG else 240)
 
 
 class Storm:
+    hooks = HOOKS
+
     def __init__(self, fleet, *serve_flags):
-        fleet.hooks(HOOKS)
+        fleet.hooks(self.hooks)
         self.fleet, self.random = fleet, random.Random(int(os.environ.get("TEST_SEED", "1")))
         self.workers = [fleet.worker("--lease-ms", LEASE_MS, wait=False) for _ in range(2)]
         addresses = [f"127.0.0.1:{free_port()}" for _ in range(2)]
@@ -139,13 +156,42 @@ class Storm:
         return self.random.sample(faults * ROUNDS, len(faults) * ROUNDS)
 
 
+class OrderedStorm(Storm):
+    """One client emits to both front ends. An event's session is its number modulo `SESSIONS`."""
+
+    hooks = ORDERED_HOOKS
+
+    async def _send(self):
+        with Client([each.target for each in self.front_ends]) as client:
+            sessions = [client.session(org_id=f"org {each % 3}", agent_id="a") for each in range(SESSIONS)]
+            for start in range(0, EVENTS, 50):
+                until(lambda start=start: start < self.allowed, timeout=200)
+                for number in range(start, start + 50):
+                    sessions[number % SESSIONS].emit("post_tool_call", {"Result": number})
+                assert client.flush(200)
+                self.acknowledged.update(range(start, start + 50))
+        assert not client.dropped
+
+    def _account(self):
+        self.fleet.drained(timeout=300)
+        # One that is blamed for a worker's death is a dead letter, which its session does not wait for.
+        late = len(self.fleet.dead_letters())
+        first_runs = dict.fromkeys((each["hook"], each["n"]) for each in self.fleet.notes())
+        assert len(first_runs) >= 2 * EVENTS - late
+        for hook, session in itertools.product(("audit", "flaky"), range(SESSIONS)):
+            numbers = [number for name, number in first_runs if name == hook and number % SESSIONS == session]
+            assert numbers == sorted(numbers)
+        return super()._account()
+
+
 def test_with_no_fault_there_is_no_duplicate(fleet):
     assert Storm(fleet).run([]) == 0
 
 
-def test_nothing_acknowledged_is_lost_to_kills_pauses_restarts_and_cuts(fleet):
+@pytest.mark.parametrize("kind", [Storm, OrderedStorm])
+def test_nothing_acknowledged_is_lost_to_kills_pauses_restarts_and_cuts(fleet, kind):
     server = fleet.own_redis("--appendfsync", "always")
-    storm = Storm(fleet)
+    storm = kind(fleet)
 
     def crash_redis():
         server.kill()

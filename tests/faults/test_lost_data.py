@@ -74,7 +74,7 @@ def test_a_flush_is_logged_counted_and_shown_and_a_restart_is_not(fleet, program
     for each in (front_end, worker):
         each.logged(f"ERROR.*{LOST}")
     until(lambda: front_end.metric(METRIC))
-    assert redis.client.get(f"tenterhook:{fleet.namespace}:format") == b"1"
+    assert redis.client.get(f"tenterhook:{fleet.namespace}:format") == b"2"
     assert "Redis lost data" in fleet.run("status").stdout
     with chromium(program("chromium")) as browser:
         page = browser.new_page()

@@ -243,7 +243,7 @@ async def test_a_refusal_stops_start_up_but_is_waited_out_from_a_redis_that_came
     redis.kill()
     fleet.another_redis(port=port)
     await finished
-    assert await connection.redis.get(connection.keys.format) == b"1"
+    assert await connection.redis.get(connection.keys.format) == b"2"
     await connection.close()
 
 
@@ -254,10 +254,10 @@ async def test_a_cluster_is_refused_by_name(fleet):
 
 def test_a_newer_format_is_refused_by_name(fleet):
     fleet.hooks("")
-    fleet.redis.client.set(f"tenterhook:{fleet.namespace}:format", 2)
+    fleet.redis.client.set(f"tenterhook:{fleet.namespace}:format", 3)
     serve = ["serve", "--hooks", "hooks.py", "--listen", "127.0.0.1:0", "--http", "127.0.0.1:0"]
     for command in (serve, ["worker", "--hooks", "hooks.py"], ["dead", "purge", "--all"]):
-        assert "format '2'" in fleet.run(*command, status=1).stderr
+        assert "format '3'" in fleet.run(*command, status=1).stderr
 
 
 def test_min_replicas_waits_on_the_connection_that_wrote(fleet):

@@ -12,9 +12,11 @@ from standardwebhooks import Webhook
 
 from tenterhook import Client, ConfigError, Denied, Hooks, NeedsApproval, PayloadError, policies
 from tenterhook._client.backend import Ids, Outgoing
+from tenterhook._engine.backoff import delay_after
 from tenterhook._model.points import POINTS
 from tenterhook._registry import counters as _counters
 from tenterhook._wire.documents import write_msgpack
+from tenterhook.host import hook_set_of
 from tenterhook.policies import _shared
 from tenterhook.policies._redact.redactor import _REWRITTEN
 from tenterhook.testing import fire
@@ -209,6 +211,26 @@ def test_a_webhook_is_signed_waits_when_asked_and_follows_no_redirect(receiver):
         message = Webhook(SECRET).verify(body, each)
         assert (message["type"], message["data"]["payload"]["Message"]) == ("on_error", "é")
         assert each["webhook-id"] == json.loads(bodies[0])["data"]["id"]
+
+
+def test_a_busy_receiver_pauses_a_webhook_which_signs_with_each_secret(receiver, monkeypatch):
+    secrets = SECRET, "whsec_" + base64.b64encode(b"n" * 32).decode()
+    monkeypatch.setenv("HOOK_SECRET", " ".join(secrets))
+    receiver.replies += (429, {}), (503, {})
+    hooks = using(policies.webhook, url=receiver.url, secret_env="HOOK_SECRET", attempts=1, backoff=0)
+    with Client(hooks, flush_timeout=30) as client:
+        client.session(org_id="acme", agent_id="a").emit("on_error", {})
+    assert len(receiver.requests) == 3
+    for secret in secrets:
+        Webhook(secret).verify(receiver.requests[-1][2], receiver.requests[-1][1])
+
+
+def test_a_webhook_is_tried_for_about_a_day_and_its_points_share_one_rate(receiver):
+    hooks = hook_set_of(using(policies.webhook, url=receiver.url, secret_env="HOOK_SECRET", rate=5)).hooks
+    hook = hooks[0]
+    hours = sum(delay_after(attempt, hook.backoff, hook.max_backoff) for attempt in range(1, hook.attempts)) / 3600
+    assert 21 < hours < 27
+    assert (len(hooks), len({(each.rate_name, each.rate) for each in hooks})) == (4, 1)
 
 
 def test_settings_are_checked_in_python_too():

@@ -120,3 +120,19 @@ async def test_lifespans_open_in_order_and_close_in_reverse_even_after_an_error(
 def test_a_lifespan_must_yield():
     with pytest.raises(ConfigError, match="must yield"):
         Hooks().lifespan(takes_nothing)
+
+
+@pytest.mark.parametrize(
+    ("options", "reason"),
+    [
+        ({"linger": 1}, "needs batch="),
+        ({"batch": 0}, "from 1 to"),
+        ({"rate": 0}, "runs a second"),
+        ({"order": "org"}, '"session"'),
+        ({"backoff": 10, "max_backoff": 5}, "less than the first delay"),
+        ({"batch": 5, "before_storage": True}, "runs before storage"),
+    ],
+)
+def test_delivery_options_that_cannot_work_are_refused_with_the_reason(options, reason):
+    with pytest.raises(ConfigError, match=reason):
+        Hooks().post_tool_call(**options)

@@ -36,6 +36,8 @@ VARYING_OUTPUT = {
     "tenterhook replay": r"(?m)^post_tool_call +1 +0 +0 ",
     "tenterhook fire post_tool_call": r"^accepted as event \S+\n$",
     "tenterhook status": r"100,000",
+    "tenterhook pause": r"^Paused billing\.\n",
+    "tenterhook resume": r"^Resumed billing\.\n$",
     "tenterhook dead list": r"\d+-\d+ .* audit +acme +1 +LookupError",
     "tenterhook dead show": r'"ToolName": "refund"',
     "tenterhook dead retry": r"^Queued 1 again\.\n$",
@@ -126,7 +128,7 @@ class Reader:
             return self._start(shlex.split(_REDIS.sub(self._fleet.redis.url, command))[1:])
         if command.startswith("grpcurl"):
             self._program("grpcurl")
-        if re.search(r"tenterhook (fire|status|replay(?!.*--dry-run))", command):
+        if re.search(r"tenterhook (fire|status|pause|replay(?!.*--dry-run))", command):
             self._target()
         if "tenterhook dead" in command:
             command = _LETTER_ID.sub(self._dead_letter(), command)

@@ -219,7 +219,7 @@ class Fleet:
         return done
 
     def key(self, name):
-        return f"tenterhook:{self.namespace}:1:{name}"
+        return f"tenterhook:{self.namespace}:2:{{0}}:{name}"
 
     def count(self, field):
         """One of the fleet's counters, such as events, bytes or finished."""

@@ -44,6 +44,7 @@ class Queue:
     async def put(self, count=1, hooks=None, **options):
         """Returns the ids. By default every hook is owed."""
         envelopes = [envelope(hooks or list(self.hooks._hooks) or ["audit"], **options) for _ in range(count)]
+        self.producer.ordered = frozenset(name for name, hook in self.hooks._hooks.items() if hook.order)
         await self.producer.put(envelopes)
         return [each.id for each in envelopes]
 

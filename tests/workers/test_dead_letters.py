@@ -105,7 +105,7 @@ async def test_the_commands(queue, fleet):
 
 
 async def test_an_unreadable_entry_stays_a_dead_letter_when_it_is_retried(queue, fleet):
-    await QUEUE_SCRIPTS.run(queue.connection, "put", 10, 1000, 0, "org", b"\xc1")
+    await QUEUE_SCRIPTS.run(queue.connection, "put", 10, 1000, 0, 0, b"\x80", "org", b"\xc1")
     stop = queue.work()
     await queue.reaches(events=0, dead_letters=1)
     await stop()

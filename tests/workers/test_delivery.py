@@ -171,7 +171,7 @@ async def test_an_event_that_cannot_be_decoded_is_a_dead_letter_alone(queue, dam
 
 async def test_an_entry_that_is_not_an_envelope_is_a_dead_letter_alone(queue):
     seen = recorder(queue.hooks)
-    await QUEUE_SCRIPTS.run(queue.connection, "put", 10, 1000, 0, "org", b"\xc1")
+    await QUEUE_SCRIPTS.run(queue.connection, "put", 10, 1000, 0, 0, b"\x80", "org", b"\xc1")
     sent = await queue.put(2)
     queue.work()
     await queue.is_clean()

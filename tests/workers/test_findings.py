@@ -14,7 +14,7 @@ PROCESS = {"kind": "worker", "host": "h", "pid": 1, "revision": "a", "silent": F
 def found(queue=None, **changes):
     healthy = {"max_queued": 10_000, "max_queued_bytes": 1000, "max_dead_letters": 5, "workers": WORKERS}
     fleet = {
-        "queue": asdict(Snapshot.parse([[], 0, 0, 0, [], [], 0, b""])) | healthy | (queue or {}),
+        "queue": asdict(Snapshot.parse([[], 0, 0, 0, [], [], 0, b"", []])) | healthy | (queue or {}),
         "per_second": {"accepted": 10, "finished": 10, "dropped": 0},
         "window_seconds": 290,
         "hooks": [HOOK],

@@ -1,21 +1,36 @@
-"""format_1.jsonl is what format 1 stored, as Redis commands with bytes in Latin-1. Never change or regenerate it."""
+"""format_N.jsonl is what format N stored, as Redis commands with bytes in Latin-1. Never change or regenerate one."""
 
 import json
 from pathlib import Path
 
+import pytest
+
+from tenterhook import ConfigError
+from tenterhook_workers.queue import pauses, preflight
 from tests.support.queue import Queue
 
 
-async def test_format_1_opens_whole(fleet):
+def load(fleet, name):
     client, fleet.namespace = fleet.own_redis().client, "default"
-    for line in Path(__file__).with_name("format_1.jsonl").read_text().splitlines():
+    for line in Path(__file__).with_name(name).read_text().splitlines():
         client.execute_command(*(part.encode("latin-1") for part in json.loads(line)))
-    # Due by any clock.
-    for name in ("leases", "backlog:a", "backlog:b"):
-        client.zadd(fleet.key(name), dict.fromkeys(client.zrange(fleet.key(name), 0, -1), 0))
-    client.hset(fleet.key("state"), mapping={"swept_at": 0, "quiet_until": 0})
+    return client
 
+
+def make_due(client, prefix, *names):
+    """By any clock."""
+    for name in names:
+        client.zadd(prefix + name, dict.fromkeys(client.zrange(prefix + name, 0, -1), 0))
+    client.hset(prefix + "state", mapping={"swept_at": 0, "quiet_until": 0})
+
+
+async def test_format_1_opens_whole(fleet):
+    client = load(fleet, "format_1.jsonl")
+    make_due(client, "tenterhook:default:1:", "leases", "backlog:a", "backlog:b")
     queue, seen = Queue(fleet), []
+    for _ in range(2):
+        await preflight.prepare(queue.connection)
+    assert client.mget("tenterhook:default:format", "tenterhook:default:shards") == [b"2", b"1"]
     assert queue.stored() == 8
     for hook in "ab":
 
@@ -38,3 +53,45 @@ async def test_format_1_opens_whole(fleet):
     for_both = [(event, hook, 1) for event in ("running", "struct", "msgpack", "json", "any hook") for hook in "ab"]
     for_b = [(event, "b", 1) for event in ("half done", "dead", "held")]
     assert sorted(seen) == sorted([*for_both, *for_b, ("retried", "a", 2), ("retried", "b", 2)])
+
+
+async def test_format_2_opens_whole(fleet):
+    client = load(fleet, "format_2.jsonl")
+    make_due(client, fleet.key(""), "leases", "backlog:plain", "backlog:ordered")
+    queue, seen = Queue(fleet), {"plain": [], "ordered": []}
+    await preflight.prepare(queue.connection)
+    assert (queue.stored(), (await queue.status()).paused) == (7, {"ordered": None})
+    for hook, options in (("plain", {}), ("ordered", {"order": "session"})):
+
+        async def record(event, hook=hook):
+            assert event.payload["Result"] == event.id
+            seen[hook].append((event.id, event.attempt))
+
+        queue.hooks.post_tool_call(record, name=hook, **options)
+    queue.work(lease_ms=1000)
+    await queue.reaches(events=4, dead_letters=1)
+    assert seen["ordered"] == []
+    await pauses.resume(queue.connection, "ordered")
+    await queue.dead.retry([each["id"] for each in await queue.letters()])
+    await queue.is_clean()
+    await queue.close()
+
+    assert seen["ordered"] == [("first", 2), ("second", 1), ("third", 1), ("fourth", 1)]
+    fresh = [(event, 1) for event in ("dead", "running", "fourth", "other org")]
+    assert sorted(seen["plain"]) == sorted([*fresh, ("retried", 2)])
+
+
+async def test_an_upgrade_never_writes_over_a_queue_of_format_2(fleet):
+    load(fleet, "format_1.jsonl")
+    queue = Queue(fleet)
+    await queue.put(3)
+    with pytest.raises(ConfigError, match="both format 1 and format 2"):
+        await preflight.prepare(queue.connection)
+    assert queue.stored() == 3
+    await queue.close()
+
+
+async def test_more_shards_than_one_are_refused(queue, fleet):
+    fleet.redis.client.set(queue.connection.keys.shards, 12)
+    with pytest.raises(ConfigError, match="'12' shards"):
+        await preflight.prepare(queue.connection)

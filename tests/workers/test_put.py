@@ -79,7 +79,9 @@ async def test_concurrent_puts_share_one_lua_call_which_survives_a_flushed_scrip
 
 async def test_a_put_with_bad_arguments_writes_nothing(queue):
     with pytest.raises(Exception, match="ResponseError") as raised:
-        await QUEUE_SCRIPTS.run(queue.connection, "put", 10, 1000, 0, "org", b"the secret", "an org with no envelope")
+        await QUEUE_SCRIPTS.run(
+            queue.connection, "put", 10, 1000, 0, 0, b"\x80", "org", b"the secret", "an org with no envelope"
+        )
     assert "secret" not in str(raised.value)
     assert queue.stored() == 0
 

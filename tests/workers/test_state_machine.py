@@ -16,13 +16,16 @@ from tenterhook_workers.queue.dead import Failure
 from tenterhook_workers.queue.envelope import Entry
 from tenterhook_workers.queue.scripts import QUEUE_SCRIPTS
 from tenterhook_workers.runtime.batch import Batch
+from tenterhook_workers.runtime.line_batch import LineBatch
 from tests.support.queue import Queue, envelope
 from tests.support.stored import stray_keys
 
 LONG = bool(os.environ.get("TEST_LONG"))
-HOOKS = ("a", "b", "c")
-BOUND = {"events": 8, "bytes": 1500, "per_org": 6}
-OUTCOMES = st.lists(st.sampled_from(["succeed", "retry", "bury", "defer", "running"]), min_size=1, max_size=6)
+HOOKS = ("a", "b", "c", "d")
+BOUND = {"events": 8, "bytes": 1500, "per_org": 6, "bytes_per_org": 1200}
+OUTCOMES = st.lists(
+    st.sampled_from(["succeed", "retry", "bury", "defer", "line_up", "running"]), min_size=1, max_size=6
+)
 
 
 class Machine(RuleBasedStateMachine):
@@ -42,11 +45,12 @@ class Machine(RuleBasedStateMachine):
     async def _queue(self, fleet):
         queue = Queue(fleet)
         queue.limit(**BOUND)
+        queue.producer.ordered = frozenset("cd")
         await queue.producer.publish_bound()
         return queue
 
     def hold(self, taken):
-        batch = Batch(taken, lambda point: ())
+        batch = (Batch if taken.line_waited_ms is None else LineBatch)(taken, lambda point: ())
         self.held.append((batch, [(index, hook) for hook, indexes in batch.pairs().items() for index in indexes]))
 
     def decide(self, batch, pairs, outcomes):
@@ -54,6 +58,8 @@ class Machine(RuleBasedStateMachine):
         for (index, hook), outcome in zip(list(pairs), outcomes, strict=False):
             if outcome == "running":
                 continue
+            if outcome == "line_up" and isinstance(batch, LineBatch):
+                outcome = "defer"
             pairs.remove((index, hook))
             succeeded[batch.entries[index].envelope.id, hook] += outcome == "succeed"
             more = {"retry": [0], "bury": [Failure("Error")], "defer": [2]}.get(outcome, [])
@@ -74,10 +80,15 @@ class Machine(RuleBasedStateMachine):
             each = envelope(sorted(hooks), org=org, payload=bytes(size))
             before = self.run(self.queue.status())
             of_org = int(self.client.hget(self.prefix + "orgs", org) or 0)
+            org_bytes = int(self.client.hget(self.prefix + "org-bytes", org) or 0)
+            others, share = sorted(hooks - {"c", "d"}), "x" * 24 if hooks & {"c", "d"} and len(hooks) > 1 else None
+            copies = [[hook] for hook in hooks & {"c", "d"}] + [others] * bool(others or not hooks)
+            stored = sum(len(Entry(0.0, each._replace(hooks=owed, share=share)).pack()) for owed in copies)
             self.run(put_one(each))
             fits = (
                 before.events < BOUND["events"]
-                and before.bytes + len(Entry(0.0, each).pack()) <= BOUND["bytes"]
+                and before.bytes + stored <= BOUND["bytes"]
+                and org_bytes + stored <= BOUND["bytes_per_org"]
                 and of_org < BOUND["per_org"]
             )
             assert self.run(self.queue.status()).events == before.events + fits
@@ -85,15 +96,16 @@ class Machine(RuleBasedStateMachine):
 
     @rule(by_name=st.booleans())
     def take(self, by_name=True):
-        for job, batch in self.client.zrange(self.prefix + "jobs", 0, 0, withscores=True):
-            taken, more = self.run(self.consumer.take((int(batch), job) if by_name else None))
+        for job in self.client.zrange(self.prefix + "jobs", 0, 0):
+            batch = int(self.client.get(b"arq:job:" + job))
+            taken, more = self.run(self.consumer.take((batch, job) if by_name else None))
             assert (taken.id, more) == (batch, self.client.zcard(self.prefix + "jobs") > 0)
             self.hold(taken)
-            assert self.run(self.consumer.take((int(batch), job))) == (None, more)
+            assert self.run(self.consumer.take((batch, job))) == (None, more)
 
-    @rule(hook=st.sampled_from(HOOKS))
-    def take_backlog(self, hook):
-        for taken in self.run(self.consumer.take_backlog(hook, 3))[0]:
+    @rule(hook=st.sampled_from(HOOKS), of_a_line=st.integers(1, 3), which=st.sampled_from(["due", "oldest", "largest"]))
+    def take_backlog(self, hook, of_a_line=1, which="due"):
+        for taken in self.run(self.consumer.take_backlog(hook, 3, of_a_line, which))[0]:
             self.hold(taken)
 
     @precondition(lambda self: self.held)

@@ -10,21 +10,20 @@ from typing import Any, TypeVar
 
 from tenterhook._client.backend import STREAMS_REPLIES, Answer, Ids, Outgoing
 from tenterhook._client.ledger import Ledger
+from tenterhook._client.local_queue import LocalQueue
 from tenterhook._client.options import Options
 from tenterhook._engine.engine import Engine
 from tenterhook._engine.event_loop import run_loop
-from tenterhook._engine.lane import Lane
 from tenterhook._engine.monitor import Monitor
 from tenterhook._history.changes import Forgotten
 from tenterhook._history.receiving import fire
 from tenterhook._model import tracing
 from tenterhook._model.denials import for_caller
-from tenterhook._model.events import Event, Header
-from tenterhook._registry.hook import Hook
+from tenterhook._model.events import Header
 from tenterhook._registry.hook_set import HookSet
 from tenterhook._wire import answer_by, documents
 from tenterhook._wire.encodings import MSGPACK, payload_from, write_fields
-from tenterhook.errors import Denied, HookFailed, NeedsApproval, PayloadError, Unavailable
+from tenterhook.errors import Denied, HookFailed, NeedsApproval, Unavailable
 
 T = TypeVar("T")
 
@@ -37,20 +36,16 @@ class Local:
     def __init__(self, hook_set: HookSet, monitor: Monitor, options: Options, ledger: Ledger) -> None:
         self._ledger, self._is_dry_run = ledger, monitor.is_dry_run
         self._engine = Engine(monitor, budget_s=options.budget_ms / 1000, on_denial=self._queue_denial)
-        self._arrivals: asyncio.Queue[tuple[Header, Outgoing]] = asyncio.Queue()
         self._stop = asyncio.Event()
         opened: Future[None] = Future()
 
         async def serve() -> None:
             self._loop = asyncio.get_running_loop()
             await self._engine.adopt(hook_set)
-            lanes = {hook.name: Lane[_Queued](hook, monitor) for hook in hook_set.queued}
-            storing = asyncio.create_task(self._store_arrivals(lanes))
+            self._queue = LocalQueue(self._engine, hook_set.queued, monitor, ledger)
             opened.set_result(None)
             await self._stop.wait()
-            storing.cancel()
-            for lane in lanes.values():
-                lane.close()
+            self._queue.close()
             await self._engine.close()
 
         def run() -> None:
@@ -92,9 +87,11 @@ class Local:
 
     def emit(self, event: Outgoing) -> None:
         with suppress(RuntimeError):  # Closed since the ledger admitted it, so it is counted there.
-            self._loop.call_soon_threadsafe(self._arrivals.put_nowait, (_header(event), event))
+            self._loop.call_soon_threadsafe(self._queue.add, _header(event), event)
 
     def is_idle(self) -> bool:
+        with suppress(RuntimeError):  # Only a flush asks, and it should not wait for batches to fill.
+            self._loop.call_soon_threadsafe(self._queue.stop_lingering)
         return self._engine.is_idle and not self._ledger.events
 
     def close(self, timeout_s: float) -> None:
@@ -124,51 +121,6 @@ class Local:
             self.emit_now(
                 Outgoing(header.id, header.point, Ids(*header[3:6]), self.encode(fields), tracing.current()), 0
             )
-
-    async def _store_arrivals(self, lanes: dict[str, "Lane[_Queued]"]) -> None:
-        while True:
-            header, event = await self._arrivals.get()
-            owed = {
-                hook.name: lanes[hook.name] for hook in self._engine.hook_set.at(event.point) if hook.covers(header)
-            }
-            try:
-                payload = payload_from(MSGPACK, event.payload, read_only=True)
-                stored = await self._engine.before_storage(header, payload, write_fields) or event.payload
-            except (HookFailed, PayloadError) as error:
-                self._ledger.drop("rejected", str(error))
-                owed = {}
-            if not owed:
-                self._ledger.release(1, len(event.payload))
-                continue
-            queued = _Queued(header, event._replace(payload=stored), len(event.payload), owed, self._ledger)
-            for lane in owed.values():
-                lane.add(queued, [1])
-
-
-class _Queued:
-    """The pairs of one event. A lane knows each by the number of its attempt."""
-
-    def __init__(
-        self, header: Header, event: Outgoing, size: int, owed: dict[str, "Lane[_Queued]"], ledger: Ledger
-    ) -> None:
-        """`size` is as the ledger admitted it, before any rewrite."""
-        self._header, self._event, self._size, self._owed, self._ledger = header, event, size, owed, ledger
-
-    def event_for(self, attempt: int, hook: Hook) -> Event:
-        payload = payload_from(MSGPACK, self._event.payload, read_only=False)
-        return hook.point.event(self._header, payload, attempt, self._event.trace)
-
-    def succeed(self, attempt: int, hook: str) -> None:
-        del self._owed[hook]
-        if not self._owed:
-            self._ledger.release(1, self._size)
-
-    def retry(self, attempt: int, hook: str, delay_s: float, asked_s: int) -> None:
-        asyncio.get_running_loop().call_later(max(delay_s, asked_s), self._owed[hook].add, self, [attempt + 1])
-
-    def give_up(self, attempt: int, hook: str, error: BaseException | None) -> None:
-        self._ledger.drop("hook_failed", f"hook {hook} has failed for good, on attempt {attempt}")
-        self.succeed(attempt, hook)
 
 
 def _done(value: T) -> Future[T]:

@@ -4,7 +4,7 @@ from collections.abc import Awaitable, Callable
 from typing import Generic, Protocol, TypeVar, Unpack, overload
 
 from tenterhook._model.events import Event
-from tenterhook._registry.hook import AsyncOptions, BlockingOptions
+from tenterhook._registry.hook import AsyncOptions, BatchOptions, BlockingOptions
 
 E = TypeVar("E", bound=Event)
 Out = TypeVar("Out")
@@ -13,6 +13,10 @@ R = TypeVar("R")
 
 class _WithOptions(Protocol[E]):
     def __call__(self, function: Callable[[E], R], /) -> Callable[[E], R]: ...
+
+
+class _WithBatch(Protocol[E]):
+    def __call__(self, function: Callable[[list[E]], R], /) -> Callable[[list[E]], R]: ...
 
 
 class BlockingDecorator(Protocol, Generic[E, Out]):
@@ -33,3 +37,9 @@ class AsyncDecorator(Protocol[E]):
     def __call__(self, function: Callable[[E], R], /, **options: Unpack[AsyncOptions]) -> Callable[[E], R]: ...
     @overload
     def __call__(self, /, **options: Unpack[AsyncOptions]) -> _WithOptions[E]: ...
+    @overload
+    def __call__(
+        self, function: Callable[[list[E]], R], /, **options: Unpack[BatchOptions]
+    ) -> Callable[[list[E]], R]: ...
+    @overload
+    def __call__(self, /, **options: Unpack[BatchOptions]) -> _WithBatch[E]: ...

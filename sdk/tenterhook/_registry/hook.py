@@ -5,7 +5,7 @@ import math
 import re
 from collections.abc import Callable, Collection, Mapping
 from dataclasses import dataclass
-from typing import Any, Literal, TypedDict
+from typing import Any, Literal, Required, TypedDict
 
 from tenterhook._model.events import Header
 from tenterhook._model.functions import check_takes_one
@@ -16,6 +16,10 @@ from tenterhook._model.points import Point
 from tenterhook.errors import ConfigError
 
 ASYNC_TIMEOUT_S = 30.0
+MAX_BACKOFF_S = 300.0
+_MAX_BATCH = 10_000
+_BATCHES_AT_ONCE = 4
+_LEAST_RATE = 1e-5
 _NAME = re.compile(r"[\w.:/-]{1,128}")
 
 
@@ -40,6 +44,14 @@ class AsyncOptions(_Options, total=False):
     backoff: float
     concurrency: int
     before_storage: bool
+    max_backoff: float
+    rate: float
+    order: Literal["session"]
+
+
+class BatchOptions(AsyncOptions, total=False):
+    batch: Required[int]
+    linger: float
 
 
 @dataclass(frozen=True, slots=True, eq=False)
@@ -56,7 +68,12 @@ class Hook:
     required: bool = True
     attempts: int = 10
     backoff: float = 1.0
+    max_backoff: float = MAX_BACKOFF_S
     concurrency: int = 256
+    batch: int | None = None
+    linger: float = 1.0
+    rate: float | None = None
+    order: str | None = None
     check: bool = False
     holdback: int | None = None
     before_storage: bool = False
@@ -68,6 +85,12 @@ class Hook:
     @property
     def shadow(self) -> bool:
         return self.mode == "shadow"
+
+    @property
+    def rate_name(self) -> str:
+        """A function that a policy registers at several points has one destination, and so one rate."""
+        function = getattr(self.function, "__name__", "")
+        return f"{self.policy} {function}" if self.policy and function.isidentifier() else self.name
 
     def covers(self, header: Header) -> bool:
         """Whether the org and agent are in scope. It needs no payload."""
@@ -114,12 +137,17 @@ _RULES: dict[str, tuple[Callable[[Any], Any], str]] = {
     "before_storage": _FLAG,
     "attempts": _COUNT,
     "backoff": (_is_seconds, "a number of seconds"),
+    "max_backoff": (_is_seconds, "a number of seconds"),
     "concurrency": _COUNT,
+    "batch": (lambda value: type(value) is int and 0 < value <= _MAX_BATCH, f"a whole number, from 1 to {_MAX_BATCH}"),
+    "linger": (_is_seconds, "a number of seconds"),
+    "rate": (lambda value: _is_seconds(value) and value >= _LEAST_RATE, f"runs a second, {_LEAST_RATE:.5f} or more"),
+    "order": (lambda value: value == "session", '"session"'),
 }
 
 
 def check_options(point: Point, options: Mapping[str, Any]) -> None:
-    known = (BlockingOptions if point.blocking else AsyncOptions).__annotations__
+    known = (BlockingOptions if point.blocking else BatchOptions).__annotations__
     for option, value in options.items():
         if option not in _RULES:
             raise ConfigError(f"{point.name} has no option {option}=; {suggest(option, known)}")
@@ -133,6 +161,13 @@ def check_options(point: Point, options: Mapping[str, Any]) -> None:
         raise ConfigError(f"holdback= is for on_llm_response, since nothing is streamed at {point.name}")
     if "tools" in options and "ToolName" not in point.event._fields:
         raise ConfigError(f"tools= narrows by ToolName, which {point.name} does not have")
+    if "linger" in options and "batch" not in options:
+        raise ConfigError("linger= is how long a batch waits to fill, so it needs batch=")
+    if options.get("max_backoff", math.inf) < (backoff := options.get("backoff", 1)):
+        raise ConfigError(f"max_backoff= cannot be less than the first delay, backoff={backoff}")
+    for option in ("batch", "rate", "order", "max_backoff"):
+        if option in options and options.get("before_storage"):
+            raise ConfigError(f"{option}= is for a hook that runs from the queue, and this one runs before storage")
 
 
 def build_hook(point: Point, function: Callable[[Any], Any], options: Mapping[str, Any]) -> Hook:
@@ -151,6 +186,8 @@ def build_hook(point: Point, function: Callable[[Any], Any], options: Mapping[st
     fields = normal_options({**options, "name": name})
     if not point.blocking:
         fields.setdefault("timeout", ASYNC_TIMEOUT_S)
+    if "batch" in fields:
+        fields.setdefault("concurrency", _BATCHES_AT_ONCE)
     return Hook(point=point, function=function, **fields)
 
 

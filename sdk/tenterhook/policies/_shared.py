@@ -52,6 +52,11 @@ class Permission:
         return name in self._allowed and name not in self._denied
 
 
+def given(**options: Any) -> dict[str, Any]:
+    """Those that are set. A decorator takes no None."""
+    return {name: value for name, value in options.items() if value is not None}
+
+
 def record(event: Event) -> dict[str, Any]:
     return {
         "id": event.id,

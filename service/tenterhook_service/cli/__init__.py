@@ -8,7 +8,8 @@ import click
 
 from tenterhook import TenterhookError
 
-_COMMANDS = ("demo", "init", "serve", "worker", "check", "fire", "replay", "status", "dead")
+_COMMANDS = ("demo", "init", "serve", "worker", "check", "fire", "replay", "status", "dead", "pause", "resume")
+_MODULES = {"resume": "pause"}
 
 
 class _Commands(click.Group):
@@ -22,7 +23,8 @@ class _Commands(click.Group):
             return None
         # gRPC's core would log each failed handshake and refused port by itself.
         os.environ.setdefault("GRPC_VERBOSITY", "NONE")
-        command: click.Command = getattr(importlib.import_module(f"{__name__}.{cmd_name}"), cmd_name)
+        module = importlib.import_module(f"{__name__}.{_MODULES.get(cmd_name, cmd_name)}")
+        command: click.Command = getattr(module, cmd_name)
         return command
 
     def invoke(self, ctx: click.Context) -> Any:

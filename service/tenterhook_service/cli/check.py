@@ -62,4 +62,10 @@ def _traits(hook: Hook) -> list[str]:
         traits.append(f"timeout {hook.timeout:g} s")
     if not hook.point.blocking:
         traits += f"{hook.attempts} attempts from {hook.backoff:g} s", f"{hook.concurrency} at once"
+    if hook.batch:
+        traits.append(f"batches of {hook.batch} within {hook.linger:g} s")
+    if hook.rate:
+        traits.append(f"{hook.rate:g} a second")
+    if hook.order:
+        traits.append(f"in order by {hook.order}")
     return traits + narrowed

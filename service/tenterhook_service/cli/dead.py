@@ -103,7 +103,7 @@ def retry(settings: Settings, ids: tuple[str, ...], everything: bool, wanted: Fi
         letters = DeadLetters(connection)
         return [await letters.retry(page) async for page in _pages(letters, ids, wanted)]
 
-    moved, refused, unreadable = map(sum, zip((0, 0, 0), *with_connection(settings, move), strict=True))
+    moved, refused, unreadable = map(sum, zip((0, 0, 0), *with_connection(settings, move, writes=True), strict=True))
     click.echo(f"Queued {moved:,} again.")
     if refused:
         raise click.ClickException(f"{refused:,} did not fit the queue's bound and are kept: retry when it has drained")
@@ -123,7 +123,7 @@ def purge(settings: Settings, ids: tuple[str, ...], everything: bool, wanted: Fi
         letters = DeadLetters(connection)
         return sum([await letters.purge(page) async for page in _pages(letters, ids, wanted)])
 
-    purged = with_connection(settings, delete)
+    purged = with_connection(settings, delete, writes=True)
     click.echo(f"Purged {purged:,}.")
     _check_found(ids, purged)
 

@@ -84,6 +84,7 @@ def _queue(fleet: Json) -> list[tuple[str, str]]:
         ("Finished", f"{rates['finished']:,.1f}/s; {fleet['finished']:,} in all"),
         ("Dropped", f"{rates['dropped']:,.1f}/s; {sum(fleet['dropped'].values()):,} in all{reasons}"),
         ("Dead letters", f"{fleet['dead_letters']:,}"),
+        *([("Paused", plain(", ".join(fleet["paused"])))] if fleet["paused"] else []),
     ]
 
 

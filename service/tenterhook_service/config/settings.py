@@ -59,6 +59,7 @@ class Settings:
     max_queued: int = _setting(_BOUND.events, _POSITIVE, "N", "The bound on unfinished events.")
     max_queued_bytes: int = _setting(_BOUND.bytes, _POSITIVE, "N", "The bound on their stored size.")
     max_queued_per_org: int = _setting(_BOUND.per_org, _NATURAL, "N", "The bound on one org's events; 0 is none.")
+    max_queued_bytes_per_org: int = _setting(_BOUND.bytes_per_org, _NATURAL, "N", "The bound on their size; 0 is none.")
     min_replicas: int = _setting(0, _NATURAL, "N", "Replicas that must have an event before its OK.")
     max_in_flight: int = _setting(1024, _POSITIVE, "N", "Calls of each kind at once; more get UNAVAILABLE.")
     max_in_flight_bytes: int = _setting(128 * 2**20, _POSITIVE, "N", "The size of those calls together.")
@@ -116,7 +117,7 @@ class Settings:
 
     @property
     def bound(self) -> Bound:
-        return Bound(self.max_queued, self.max_queued_bytes, self.max_queued_per_org)
+        return Bound(self.max_queued, self.max_queued_bytes, self.max_queued_per_org, self.max_queued_bytes_per_org)
 
     @property
     def limits(self) -> WorkerLimits:

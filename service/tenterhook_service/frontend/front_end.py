@@ -81,6 +81,7 @@ class FrontEnd:
 
     async def adopt(self, hook_set: HookSet) -> None:
         await self._engine.adopt(hook_set)
+        self.producer.ordered = frozenset(hook.name for hook in hook_set.queued if hook.order)
         self._hook_metrics.track([*hook_set.blocking, *hook_set.before_storage])
 
     async def retire(self, old: HookSet) -> None:

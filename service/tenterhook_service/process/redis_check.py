@@ -15,6 +15,7 @@ class RedisCheck:
     def __init__(self, connection: Connection, *steps: Callable[[], Awaitable[None]]) -> None:
         self._connection, self._steps = connection, steps
         self._is_done = False
+        connection.awaits_preflight = True
 
     async def begin(self) -> None:
         """Tries once, so that a wrong URL stops start-up."""

@@ -57,13 +57,21 @@ def _of_hooks(fleet: Json) -> Iterator[tuple[str, str]]:
             yield "warning", f"Hook {hook['name']} is slow: p95 is {hook['p95_ms']:,.0f} of {hook['limit_ms']:,g} ms."
     queue = fleet["queue"]
     served = {name for worker in queue["workers"] for name in worker["hooks"]}
+    for name, left_s in queue["paused"].items():
+        waiting = queue["backlogs"].get(name, {"events": 0})["events"]
+        how_long = (
+            f"until tenterhook resume {name}" if left_s is None else f"for {math.ceil(left_s):,} s more, as it asked"
+        )
+        yield "warning", f"Hook {name} is paused {how_long}, and {waiting:,} events wait for it."
     for name, backlog in queue["backlogs"].items():
+        if name in queue["paused"]:
+            continue
         if served and name not in served:
             yield "critical", f"No worker has hook {name}, and {backlog['events']:,} events wait for it."
         elif served and name not in failing and backlog["overdue_seconds"] > 5:
             yield (
                 "warning",
-                f"Hook {name} is {backlog['events']:,} events behind: add workers, or raise its concurrency.",
+                f"Hook {name} is {backlog['events']:,} events behind: add workers, or raise its concurrency or rate.",
             )
     waiting = queue["events"] - queue["held_letters"] - sum(each["events"] for each in queue["backlogs"].values())
     rates = fleet["per_second"]

@@ -88,6 +88,7 @@ class FleetGauges(Collector):
             ("queue_capacity_bytes", "The bound in bytes.", fleet.max_queued_bytes),
             ("dead_letters", "Dead letters.", fleet.dead_letters),
             ("held_letters", "Failed pairs kept queued because the dead letters are full.", fleet.held_letters),
+            ("paused_hooks", "Hooks that wait for tenterhook resume.", list(fleet.paused.values()).count(None)),
             ("workers", "Workers with a recent heartbeat.", len(fleet.workers)),
             ("redis_data_lost_timestamp_seconds", "When Redis was last found to have lost data.", fleet.data_lost_at),
         ):

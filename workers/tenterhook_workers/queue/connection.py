@@ -40,6 +40,8 @@ class Connection:
         self.keys = keys
         self.redis = Redis(connection_pool=pool_for(url))
         self.loss_watch = LossWatch(repr(self))
+        self.awaits_preflight = False
+        """While it does, no script runs: what it wrote could be in the way of an upgrade."""
         self._trouble = ""
 
     def __repr__(self) -> str:

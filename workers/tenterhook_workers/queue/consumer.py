@@ -6,7 +6,7 @@ import secrets
 import socket
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import Literal, NamedTuple
 
 from tenterhook_workers.queue.connection import Connection
 from tenterhook_workers.queue.scripts import QUEUE_SCRIPTS
@@ -14,6 +14,9 @@ from tenterhook_workers.queue.settlement import Settlement
 from tenterhook_workers.queue.snapshot import Snapshot
 
 MAX_EVENTS = 128
+
+Which = Literal["due", "oldest", "largest"]
+"""The batches to take from a backlog: see take_backlog.lua."""
 
 
 class Taken(NamedTuple):
@@ -24,6 +27,8 @@ class Taken(NamedTuple):
     deaths: int
     owed: bytes | None
     alone: bytes | None
+    line_waited_ms: int | None
+    """The age of its oldest event, if it is the head of a line."""
     entries: list[bytes]
 
 
@@ -74,12 +79,12 @@ class Consumer:
         return reply and Taken(token, *reply), bool(more)
 
     async def take_backlog(
-        self, hook: str, pairs: int, *, even_early: bool = False
+        self, hook: str, pairs: int, of_a_line: int = 1, which: Which = "due"
     ) -> tuple[list[Taken], float | None]:
         """Whole batches until there are enough pairs, and the seconds until the next one is due, if any."""
         token = secrets.token_hex(8)
         taken, due_in_ms = await QUEUE_SCRIPTS.run(
-            self.connection, "take_backlog", hook, token, self.limits.lease_ms, pairs, int(even_early)
+            self.connection, "take_backlog", hook, token, self.limits.lease_ms, pairs, of_a_line, which
         )
         return [Taken(token, *each) for each in taken], None if due_in_ms is None else due_in_ms / 1000
 

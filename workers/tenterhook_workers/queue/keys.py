@@ -1,17 +1,22 @@
 """Where things are in Redis. docs/storage.md describes each key; lua/common.lua names the rest."""
 
+import hashlib
+import json
 import re
 from dataclasses import dataclass
 
 from tenterhook import ConfigError
 
-FORMAT = 1
+FORMAT = 2
+SHARDS = 1
 DEFAULT_NAMESPACE = "default"
 
 
 @dataclass(frozen=True, slots=True)
 class Keys:
     namespace: str = DEFAULT_NAMESPACE
+    is_format_1: bool = False
+    """For upgrading such a queue, or looking at it before that."""
 
     def __post_init__(self) -> None:
         if not re.fullmatch(r"[A-Za-z0-9_.-]{1,64}", self.namespace):
@@ -23,8 +28,13 @@ class Keys:
         return f"tenterhook:{self.namespace}:format"
 
     @property
+    def shards(self) -> str:
+        return f"tenterhook:{self.namespace}:shards"
+
+    @property
     def prefix(self) -> str:
-        return f"tenterhook:{self.namespace}:{FORMAT}:"
+        """That of the only shard. Its hash tag keeps all of its keys, arq's too, in one slot of a Cluster."""
+        return f"tenterhook:{self.namespace}:" + ("1:" if self.is_format_1 else "2:{0}:")
 
     @property
     def state(self) -> str:
@@ -57,5 +67,10 @@ class Keys:
 
     @property
     def wake(self) -> str:
-        """A channel: an empty message for a new job, or a hook's name for new work in its backlog."""
+        """A channel: an empty message for a new job, a hook's name for new work in its backlog, or `PAUSES_CHANGED`."""
         return self.prefix + "wake"
+
+
+def line_name(hook: str, org_id: str, session_id: str) -> str:
+    """Of the line in which a session's events wait for an ordered hook."""
+    return f"{hook} {hashlib.sha256(json.dumps([org_id, session_id]).encode()).hexdigest()[:32]}"

@@ -5,6 +5,7 @@ import re
 import ssl
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager, suppress
+from dataclasses import replace
 from typing import Any
 
 from redis import exceptions
@@ -12,12 +13,15 @@ from redis.asyncio.sentinel import MasterNotFoundError
 
 from tenterhook import ConfigError
 from tenterhook_workers.queue.connection import Connection, RedisRefused, RedisUnavailable
-from tenterhook_workers.queue.keys import FORMAT
+from tenterhook_workers.queue.keys import FORMAT, SHARDS
+from tenterhook_workers.queue.scripts import QUEUE_SCRIPTS
 
 log = logging.getLogger("tenterhook")
 
 OLDEST_REDIS = 7
 _TIMEOUT_S = 2.0
+_UPGRADE_TIMEOUT_S = 120.0
+_NOTHING_TO_UPGRADE, _BOTH_FORMATS = -1, -2
 # Any other answer, such as BUSY, NOREPLICAS or a proxy's own, may tell of a state that passes.
 _LASTING = ("DB index", "SELECT is not allowed", "unknown command", "WRONGTYPE", "DENIED")
 
@@ -33,21 +37,37 @@ async def refuse_unusable(connection: Connection) -> dict[str, Any]:
         version = str(info.get("redis_version", OLDEST_REDIS))
         if int(version.partition(".")[0]) < OLDEST_REDIS:
             raise ConfigError(f"{connection!r} is version {version}; Tenterhook needs Redis 7 or later, or Valkey")
-        stored = await connection.redis.get(connection.keys.format)
-    if stored not in (None, str(FORMAT).encode()):
+        stored, shards = [await connection.redis.get(key) for key in (connection.keys.format, connection.keys.shards)]
+    if stored not in (None, b"1", b"%d" % FORMAT):
         raise ConfigError(
             f"{connection!r} holds data of format {stored.decode(errors='replace')[:20]!r} in namespace "
             f"{connection.keys.namespace!r}, which is newer than format {FORMAT}: upgrade Tenterhook"
         )
+    if shards not in (None, b"%d" % SHARDS):
+        raise ConfigError(
+            f"{connection!r} holds a queue of {shards.decode(errors='replace')[:20]!r} shards in namespace "
+            f"{connection.keys.namespace!r}, and this release runs only one: upgrade Tenterhook"
+        )
     return info
 
 
+async def holds_format_1(connection: Connection) -> bool:
+    async with _asking(connection):
+        if (stored := await connection.redis.get(connection.keys.format)) is not None:
+            return bool(stored == b"1")
+        return bool(await connection.redis.type(replace(connection.keys, is_format_1=True).state) == b"hash")
+
+
 async def prepare(connection: Connection) -> None:
-    """For those who will write: also marks the format, and warns of settings that can lose events."""
+    """For those who will write: also upgrades or marks the format, and warns of settings that can lose events."""
     info = await refuse_unusable(connection)
+    if await holds_format_1(connection):
+        await _upgrade(connection)
+    connection.awaits_preflight = False
     async with _asking(connection):
         with suppress(exceptions.OutOfMemoryError, exceptions.ReadOnlyError):
             await connection.redis.set(connection.keys.format, FORMAT, nx=True)
+            await connection.redis.set(connection.keys.shards, SHARDS, nx=True)
     if connection.redis.connection_pool.connection_kwargs.get("ssl_check_hostname") is False:
         log.warning("the URL of %r turns off a check of its certificate, so another host could pose as it", connection)
     if not info:
@@ -64,6 +84,21 @@ def eviction_risk(policy: str) -> str | None:
     at_risk = {"allkeys": "accepted events", "volatile": "the totals of quotas and other counters"}
     what = at_risk.get(policy.partition("-")[0])
     return what and f"may evict {what}: its maxmemory-policy is {policy}. Set it to noeviction"
+
+
+async def _upgrade(connection: Connection) -> None:
+    keys = connection.keys
+    arguments = replace(keys, is_format_1=True).prefix, keys.format, keys.shards
+    events = await QUEUE_SCRIPTS.run(connection, "upgrade", *arguments, timeout_s=_UPGRADE_TIMEOUT_S)
+    if events == _BOTH_FORMATS:
+        raise ConfigError(
+            f"{connection!r} holds queues of both format 1 and format 2 in namespace {keys.namespace!r}: drain the "
+            f"first with the release that wrote it, stop that release, and set the key {keys.format} to 2"
+        )
+    if events != _NOTHING_TO_UPGRADE:
+        log.warning(
+            "upgraded %d queued events in %r to format 2: stop any process of an older release", events, connection
+        )
 
 
 async def _info(connection: Connection) -> dict[str, Any]:

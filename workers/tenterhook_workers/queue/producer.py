@@ -1,13 +1,18 @@
 """The front end's end of the queue."""
 
 import asyncio
+import secrets
 from collections import Counter, deque
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from time import monotonic
+from typing import Any
+
+import msgpack
 
 from tenterhook_workers.queue.connection import Connection, RedisFull, RedisUnavailable
 from tenterhook_workers.queue.envelope import Envelope
+from tenterhook_workers.queue.keys import line_name
 from tenterhook_workers.queue.scripts import QUEUE_SCRIPTS
 
 # Callers are promised an answer within a second.
@@ -26,7 +31,11 @@ class Bound:
     events: int = 100_000
     bytes: int = 256 * 1024 * 1024
     per_org: int = 0
-    """0 is no limit."""
+    bytes_per_org: int = 0
+    """For both, 0 is no limit."""
+
+    def arguments(self) -> tuple[int, ...]:
+        return self.events, self.bytes, self.per_org, self.bytes_per_org
 
 
 @dataclass(slots=True)
@@ -36,6 +45,8 @@ class _Put:
     deadline: float
     points: list[str] = field(default_factory=list)
     arguments: list[str | bytes] = field(default_factory=list)
+    for_lines: dict[int, dict[str, Any]] = field(default_factory=dict)
+    """By an event's number from 1: its copies for ordered hooks, and the share name that makes them count once."""
     size: int = 0
     callers: list[asyncio.Future[None]] = field(default_factory=list)
 
@@ -44,6 +55,8 @@ class Producer:
     """A lone event goes at once. Those that arrive while a put is under way go together in the next."""
 
     def __init__(self, connection: Connection, bound: Bound, count: CountPut, min_replicas: int = 0) -> None:
+        self.ordered: frozenset[str] = frozenset()
+        """The hooks with `order=`. Their pairs join their lines in the put itself, which is what fixes the order."""
         self._connection = connection
         self._bound = bound
         self._count_put = count
@@ -57,7 +70,7 @@ class Producer:
         """A put of no events, so that `status` and `dead retry` know the bound before the first one."""
         bound, watch = self._bound, self._connection.loss_watch
         known = watch.known
-        _, accepted = await QUEUE_SCRIPTS.run(self._connection, "put", bound.events, bound.bytes, bound.per_org)
+        _, accepted = await QUEUE_SCRIPTS.run(self._connection, "put", *bound.arguments(), msgpack.packb({}))
         if not self._min_replicas:  # With them, the total may hold events that were never acknowledged.
             watch.expect(known, "accepted", accepted)
 
@@ -70,8 +83,9 @@ class Producer:
         if put.callers:
             self._crowded_until = monotonic() + _CROWDED_S
         for envelope in envelopes:
-            packed = envelope.pack()
             put.points.append(envelope.point)
+            is_plain = not self.ordered or self.ordered.isdisjoint(envelope.hooks or ())
+            packed = envelope.pack() if is_plain else self._copy_for_lines(envelope, put)
             put.arguments += envelope.org_id, packed
             put.size += len(packed)
         # A future each, so that a caller who gives up cancels nobody else.
@@ -79,6 +93,21 @@ class Producer:
         if self._sender is None:
             self._sender = self._loop.create_task(self._send_all())
         return caller
+
+    def _copy_for_lines(self, envelope: Envelope, put: _Put) -> bytes:
+        """Returns the envelope for its other hooks, or nothing if it has none."""
+        hooks = envelope.hooks or ()
+        others = [hook for hook in hooks if hook not in self.ordered]
+        share = secrets.token_hex(12) if len(hooks) > 1 else None
+        copies = []
+        for hook in self.ordered.intersection(hooks):
+            packed = envelope._replace(hooks=(hook,), share=share).pack()
+            copies.append(
+                {"hook": hook, "line": line_name(hook, envelope.org_id, envelope.session_id), "envelope": packed}
+            )
+            put.size += len(packed)
+        put.for_lines[len(put.points)] = {"share": share, "copies": copies}
+        return envelope._replace(hooks=others, share=share).pack() if others else b""
 
     async def _send_all(self) -> None:
         try:
@@ -108,7 +137,8 @@ class Producer:
 
     async def _send(self, put: _Put) -> bytes:
         connection, bound = self._connection, self._bound
-        arguments = (bound.events, bound.bytes, bound.per_org, *put.arguments)
+        for_lines = msgpack.packb(put.for_lines, use_bin_type=False)  # Lua reads strings, but not msgpack's binary.
+        arguments = (*bound.arguments(), for_lines, *put.arguments)
         time_left_s = put.deadline - monotonic()
         if time_left_s <= 0:
             raise RedisUnavailable(f"{connection!r} did not answer in time")
@@ -121,7 +151,7 @@ class Producer:
             else:
                 # WAIT vouches only for what its own connection wrote.
                 async with connection.operation(time_left_s), connection.redis.client() as client:
-                    answers, before = await QUEUE_SCRIPTS.run_on(client, "put", connection.keys.prefix, *arguments)
+                    answers, before = await QUEUE_SCRIPTS.run_on(client, connection, "put", *arguments)
                     known = watch.check(known, accepted=before)
                     if b"a" not in answers:
                         return bytes(answers)

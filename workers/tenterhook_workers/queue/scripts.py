@@ -6,7 +6,7 @@ from typing import Any
 from redis.asyncio import Redis
 from redis.commands.core import AsyncScript
 
-from tenterhook_workers.queue.connection import TIMEOUT_S, Connection
+from tenterhook_workers.queue.connection import TIMEOUT_S, Connection, RedisUnavailable
 
 QUEUE_LUA = Path(__file__).with_name("lua")
 
@@ -24,11 +24,13 @@ class Scripts:
     async def run(self, connection: Connection, name: str, *args: Any, timeout_s: float = TIMEOUT_S) -> Any:
         """Never retried: a call that failed may still have run."""
         async with connection.operation(timeout_s):
-            return await self.run_on(connection.redis, name, connection.keys.prefix, *args)
+            return await self.run_on(connection.redis, connection, name, *args)
 
-    async def run_on(self, client: Redis, name: str, prefix: str, *args: Any) -> Any:
+    async def run_on(self, client: Redis, connection: Connection, name: str, *args: Any) -> Any:
         """For use inside `Connection.operation`."""
-        return await self._scripts[name](args=(prefix, *args), client=client)
+        if connection.awaits_preflight and name != "upgrade":
+            raise RedisUnavailable(f"{connection!r} cannot be reached")
+        return await self._scripts[name](args=(connection.keys.prefix, *args), client=client)
 
 
 QUEUE_SCRIPTS = Scripts(QUEUE_LUA)

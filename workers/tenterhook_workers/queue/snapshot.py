@@ -29,6 +29,7 @@ class Snapshot:
     max_queued: int
     max_queued_bytes: int
     max_queued_per_org: int
+    max_queued_bytes_per_org: int
     accepted: int
     finished: int
     dropped: dict[str, int]
@@ -38,6 +39,8 @@ class Snapshot:
     max_dead_letter_bytes: int
     held_letters: int
     backlogs: dict[str, Backlog]
+    paused: dict[str, float | None]
+    """The seconds left for each paused hook, or None if it waits for `tenterhook resume`."""
     workers: list[dict[str, Any]]
     at_maxmemory: bool
     maxmemory_policy: str
@@ -47,7 +50,7 @@ class Snapshot:
 
     @classmethod
     def parse(cls, reply: list[Any]) -> Self:
-        fields, oldest_ms, dead, held, backlogs, workers, at_maxmemory, policy = reply
+        fields, oldest_ms, dead, held, backlogs, workers, at_maxmemory, policy, paused = reply
         state = {name.decode(): value for name, value in zip(fields[::2], fields[1::2], strict=True)}
 
         def count(name: str) -> int:
@@ -60,6 +63,7 @@ class Snapshot:
             max_queued=count("max_events"),
             max_queued_bytes=count("max_bytes"),
             max_queued_per_org=count("max_per_org"),
+            max_queued_bytes_per_org=count("max_org_bytes"),
             accepted=count("accepted"),
             finished=count("finished"),
             dropped={reason: count(f"dropped:{reason}") for reason in DROP_REASONS},
@@ -72,6 +76,7 @@ class Snapshot:
                 hook.decode(): Backlog(events, size, max(0, overdue_ms) / 1000)
                 for hook, events, size, overdue_ms in backlogs
             },
+            paused={hook.decode(): None if left_ms < 0 else left_ms / 1000 for hook, left_ms in paused},
             workers=[json.loads(worker) for worker in workers],
             at_maxmemory=bool(at_maxmemory),
             maxmemory_policy=policy.decode(),

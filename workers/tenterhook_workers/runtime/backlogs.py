@@ -11,7 +11,7 @@ from time import monotonic
 from typing import Any
 
 from tenterhook_workers.queue.connection import RedisUnavailable
-from tenterhook_workers.queue.consumer import MAX_EVENTS, Consumer
+from tenterhook_workers.queue.consumer import MAX_EVENTS, Consumer, Which
 from tenterhook_workers.queue.dead import BACKLOG_FULL, HOOK_MISSING, Failure
 from tenterhook_workers.queue.snapshot import Snapshot
 from tenterhook_workers.runtime.batch import Batch
@@ -56,7 +56,7 @@ class Backlogs:
                 return
             notified.clear()
             try:
-                _, due_in_s = await self._take(lane.hook.name, lane.pairs_wanted())
+                _, due_in_s = await self._take(lane.hook.name, lane.pairs_wanted(), lane.run_size)
             except RedisUnavailable:
                 due_in_s = self._consumer.limits.beat_s
                 continue
@@ -76,11 +76,13 @@ class Backlogs:
             self.wake(hook)  # In case a notification was lost.
             lane = self._dispatcher.lanes.get(hook)
             is_down, failure = lane and lane.is_down, BACKLOG_FULL
-            if hook not in served:
+            if hook in fleet.paused:
+                is_down = True
+            elif hook not in served:
                 is_down, failure = now - self._missing_since[hook] > patience_s, HOOK_MISSING
                 self._explain(hook, "no worker has hook %s: its pairs wait, and become dead letters after an hour")
                 if backlog.overdue_seconds > MISSING_HOOK_GRACE_S:
-                    buried += await self._bury(hook, 1, HOOK_MISSING)
+                    buried += await self._bury(hook, 1, "oldest", HOOK_MISSING)
                     continue
             if is_down and room > buried and fleet.max_queued:
                 excess = max(
@@ -89,26 +91,29 @@ class Backlogs:
                 )
                 if excess > 0:
                     self._explain(
-                        hook, "hook %s is down and past its share of the queue: the excess becomes dead letters"
+                        hook,
+                        "hook %s is down or paused, and past its share of the queue: the excess becomes dead letters",
                     )
-                    buried += await self._bury(hook, min(excess, room - buried, 8 * MAX_EVENTS), failure)
+                    buried += await self._bury(hook, min(excess, room - buried, 8 * MAX_EVENTS), "largest", failure)
         for hook, lane in self._dispatcher.lanes.items():
             if lane.behind:  # Other workers may have emptied its backlog, and only a look can tell it so.
                 self.wake(hook)
         self._explained = {each for each in self._explained if each[0] in fleet.backlogs}
         return buried > 0
 
-    async def _bury(self, hook: str, pairs: int, failure: Failure) -> int:
-        batches, _ = await self._take(hook, pairs, bury_as=failure)
+    async def _bury(self, hook: str, pairs: int, which: Which, failure: Failure) -> int:
+        batches, _ = await self._take(hook, pairs, min(pairs, MAX_EVENTS), which, failure)
         buried = sum(len(batch.entries) for batch in batches)
         await self._dispatcher.until(lambda: self._dispatcher.held.isdisjoint(batches))
         return buried
 
-    async def _take(self, hook: str, pairs: int, bury_as: Failure | None = None) -> tuple[list[Batch], float | None]:
+    async def _take(
+        self, hook: str, pairs: int, of_a_line: int, which: Which = "due", bury_as: Failure | None = None
+    ) -> tuple[list[Batch], float | None]:
         dispatcher = self._dispatcher
         self.taking += 1
         try:
-            taken, due_in_s = await self._consumer.take_backlog(hook, pairs, even_early=bury_as is not None)
+            taken, due_in_s = await self._consumer.take_backlog(hook, pairs, of_a_line, which)
             batches = [dispatcher.accept(each, from_backlog=True, bury_as=bury_as) for each in taken]
         finally:
             self.taking -= 1

@@ -11,7 +11,8 @@ from tenterhook.host import Hook, frames, payload_from
 from tenterhook_workers.queue.consumer import MAX_EVENTS, Taken
 from tenterhook_workers.queue.dead import HOOK_MISSING, TIMED_OUT, UNREADABLE_ENTRY, Failure, summarize
 from tenterhook_workers.queue.envelope import Entry
-from tenterhook_workers.queue.settlement import Letter, Parking, Settlement
+from tenterhook_workers.queue.keys import line_name
+from tenterhook_workers.queue.settlement import Letter, Parking, Settlement, org_of
 
 
 class Batch:
@@ -99,6 +100,13 @@ class Batch:
         self._chunks[hook] = chunk
         self._count_outcome()
 
+    def line_up(self, index: int, hook: str) -> None:
+        """To the end of its session's line: it was queued by something that did not know its hook to be ordered."""
+        envelope = self.entries[index].envelope
+        line = line_name(hook, envelope.org_id, envelope.session_id)
+        self._unsettled.parked.append(Parking(hook, 0.0, [self._copy(index, hook, envelope.attempt)], line))
+        self._count_outcome()
+
     def lose(self) -> None:
         self.lost = True
         self._close()
@@ -110,10 +118,10 @@ class Batch:
         step.is_last, step.alone = not self.open_pairs, self.alone
         # The last hook that is left gets the batch itself, which saves copying it.
         if step.is_last and self._deferred:
-            step.leave_to = self._deferred.popitem()[0]
-        step.parked = [*self._retries.values(), *self._copy_deferred()]
+            step.leave_to, left = self._deferred.popitem()
+            step.leave_as = org_of(map(self.entries.__getitem__, left))
+        step.parked += [*self._retries.values(), *self._copy_deferred()]
         step.still_owed = msgpack.packb(list(self._owed.items()))
-        step.cleared_bytes = sum(map(self._sizes.__getitem__, step.cleared))
         self._count_leavers(step)
         self._unsettled, self._retries = Settlement(self.id, self.token, step.step + 1), {}
         return step
@@ -173,12 +181,14 @@ class Batch:
     def _count_leavers(self, step: Settlement) -> None:
         """An event is finished once it is cleared, unless it has copies: then Redis knows which is the last."""
         changes, self._copies = self._copies, Counter()
+        sizes, cleared_bytes = self._sizes, step.cleared_bytes
         for index in step.cleared:
             entry = self.entries.get(index)
+            org = entry.envelope.org_id if entry else ""
+            cleared_bytes[org] = cleared_bytes.get(org, 0) + sizes[index]
             if entry and (self._resumed or entry.envelope.share or index in self._copied):
                 changes[index] -= 1
             else:
-                org = entry.envelope.org_id if entry else ""
                 step.finished[org] = step.finished.get(org, 0) + 1
         step.shares = [
             {"name": self._share_name(index), "change": change, "org": self.entries[index].envelope.org_id}

@@ -2,15 +2,19 @@
 
 import asyncio
 import logging
-from collections.abc import Callable, Sequence
+import math
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from time import monotonic
 
 from tenterhook.host import Hook, Monitor, ids_of
+from tenterhook_workers.fleet.rates import SharedRates
+from tenterhook_workers.queue import pauses
 from tenterhook_workers.queue.connection import RedisUnavailable
 from tenterhook_workers.queue.consumer import Consumer, Taken
 from tenterhook_workers.queue.dead import WORKER_DIED, Failure
 from tenterhook_workers.runtime.batch import Batch
+from tenterhook_workers.runtime.line_batch import LineBatch
 from tenterhook_workers.runtime.pacing import PacedLane
 
 log = logging.getLogger("tenterhook")
@@ -22,13 +26,18 @@ _SETTLES_AT_ONCE = 8
 
 
 class Dispatcher:
-    def __init__(self, consumer: Consumer, monitor: Monitor, count_finished: Callable[[int], None]) -> None:
+    def __init__(
+        self, consumer: Consumer, monitor: Monitor, count_finished: Callable[[int], None], on_pause: Callable[[], None]
+    ) -> None:
+        """`on_pause` hears that a hook has asked for one, and should lead to `announce_pauses`."""
         self.lanes: dict[str, PacedLane] = {}
         self.held: set[Batch] = set()
         self._consumer = consumer
         self._count_finished = count_finished
         self._monitor = monitor
-        self._is_stopped = True
+        self._rates, self._on_pause = SharedRates(consumer.connection), on_pause
+        self._is_stopped = False
+        self._fleet_pauses: Mapping[str, float | None] | None = None
         self._isolating = asyncio.Lock()
         self._settles = asyncio.Semaphore(_SETTLES_AT_ONCE)
         self._watchers: dict[asyncio.Future[None], Callable[[], object]] = {}
@@ -36,7 +45,13 @@ class Dispatcher:
 
     def adopt(self, hooks: Sequence[Hook]) -> list[PacedLane]:
         """Returns the new lanes. That of a hook which is gone stays until `retire`, for the pairs that it is owed."""
-        added = [PacedLane(hook, self._monitor, self.notify) for hook in hooks if hook.name not in self.lanes]
+        added = [
+            PacedLane(hook, self._monitor, self._rates, self.notify, self._on_pause)
+            for hook in hooks
+            if hook.name not in self.lanes
+        ]
+        for lane in added:
+            lane.follow_fleet((self._fleet_pauses or {}).get(lane.hook.name, 0))
         self.lanes |= {lane.hook.name: lane for lane in added}
         self._names_at = {}
         for hook in hooks:
@@ -55,7 +70,8 @@ class Dispatcher:
 
     @property
     def is_paused(self) -> bool:
-        return self._is_stopped or self._isolating.locked()
+        """It takes nothing until it knows which hooks are paused."""
+        return self._is_stopped or self._fleet_pauses is None or self._isolating.locked()
 
     @property
     def has_room(self) -> bool:
@@ -78,7 +94,8 @@ class Dispatcher:
 
     def accept(self, taken: Taken, *, from_backlog: bool = False, bury_as: Failure | None = None) -> Batch:
         """Takes charge of a batch at once, so that `has_room` is up to date. Then await `run_and_settle`."""
-        batch = Batch(taken, lambda point: self._names_at.get(point, ()))
+        kind = Batch if taken.line_waited_ms is None else LineBatch
+        batch = kind(taken, lambda point: self._names_at.get(point, ()))
         self.held.add(batch)
         if batch.alone:
             index, hook = batch.alone
@@ -108,8 +125,18 @@ class Dispatcher:
             self.held.discard(batch)
             self.notify()
 
-    def start(self) -> None:
-        self._is_stopped = False
+    async def announce_pauses(self) -> None:
+        for lane in list(self.lanes.values()):
+            if until := lane.unannounced_pause:
+                if until > monotonic():
+                    await pauses.pause(self._consumer.connection, lane.hook.name, until - monotonic())
+                if lane.unannounced_pause == until:
+                    lane.unannounced_pause = 0.0
+
+    def follow_pauses(self, fleet_pauses: Mapping[str, float | None]) -> None:
+        self._fleet_pauses = fleet_pauses
+        for hook, lane in self.lanes.items():
+            lane.follow_fleet(fleet_pauses.get(hook, 0))
         self.notify()
 
     async def stop(self, grace_s: float) -> None:
@@ -120,11 +147,20 @@ class Dispatcher:
     def _distribute(self, batch: Batch, pairs: dict[str, list[int]], *, force: bool) -> None:
         for hook, indexes in pairs.items():
             lane = self.lanes.get(hook)
-            if lane and not self.is_paused and (force or not lane.behind):
-                lane.add(batch, indexes)
-            else:
+            runnable = 0
+            if lane and lane.hook.order and not isinstance(batch, LineBatch):
                 for index in indexes:
-                    batch.defer(index, hook)
+                    batch.line_up(index, hook)
+                continue
+            if lane and not (self.is_paused or lane.is_paused) and (force or not lane.behind):
+                if not isinstance(batch, LineBatch):
+                    lane.add(batch, indexes)
+                    continue
+                # One run's worth. None after an isolation, whose last pair may still be running.
+                runnable = lane.run_size if batch.deaths < _SUSPECT_AFTER_DEATHS else 0
+                lane.add(batch, indexes[:runnable], batch.waited_s)
+            for index in indexes[runnable:]:
+                batch.defer(index, hook)
 
     async def _settle(self, batch: Batch) -> bool:
         """Whether there is more to do. It keeps trying, since giving up would run finished pairs again."""
@@ -174,7 +210,7 @@ class Dispatcher:
         batch.alone = (index, lane.hook.name)
         if not await self._settle(batch):
             return False
-        lane.add(batch, [index])
+        lane.add(batch, [index], waited_s=math.inf)
         await _wait(batch.changed, ends - monotonic())
         batch.alone = None
         return True

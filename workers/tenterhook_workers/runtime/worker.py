@@ -17,6 +17,7 @@ from tenterhook_workers.fleet.publisher import Publisher, describe_hooks
 from tenterhook_workers.queue.connection import Connection, RedisFull, RedisUnavailable
 from tenterhook_workers.queue.consumer import Consumer, WorkerLimits
 from tenterhook_workers.queue.notifications import listen
+from tenterhook_workers.queue.pauses import PAUSES_CHANGED
 from tenterhook_workers.runtime.arq_worker import ArqWorker
 from tenterhook_workers.runtime.backlogs import Backlogs
 from tenterhook_workers.runtime.dispatcher import Dispatcher
@@ -38,12 +39,12 @@ class Worker:
         self._engine = Engine(metrics, counter_store=self.counter_store)
         self._connection = connection
         self._consumer = Consumer(connection, limits)
-        self._dispatcher = Dispatcher(self._consumer, metrics, finished.inc)
+        self._sweep_now = asyncio.Event()
+        self._dispatcher = Dispatcher(self._consumer, metrics, finished.inc, self._sweep_now.set)
         self._backlogs = Backlogs(self._consumer, self._dispatcher, self._spawn)
         self._arq = ArqWorker(self._consumer, self._dispatcher, self._spawn)
         self._leases = LeaseKeeper(connection, limits, self._dispatcher.held, self._last_active)
         self._tasks: set[asyncio.Task[None]] = set()
-        self._sweep_now = asyncio.Event()
         self._turned_at = monotonic()
         self._crashed: asyncio.Future[None] = asyncio.get_running_loop().create_future()
 
@@ -56,7 +57,6 @@ class Worker:
         listening = listen(self._connection, self._woken, self._consumer.limits.retry_s)
         for job in (self._arq.main(), listening, self._sweep(), self._tick()):
             self._spawn(job)
-        self._dispatcher.start()
         try:
             stopped: asyncio.Future[Any] = asyncio.create_task(stop.wait())
             await asyncio.wait([stopped, self._crashed], return_when=asyncio.FIRST_COMPLETED)
@@ -133,7 +133,9 @@ class Worker:
             await self._sweep_now.wait()
             self._sweep_now.clear()
             try:
+                await self._dispatcher.announce_pauses()
                 fleet = await self._consumer.sweep()
+                self._dispatcher.follow_pauses(fleet.paused)
                 if fleet.at_maxmemory:
                     raise RedisFull(f"{self._connection!r} is at maxmemory, so arq cannot lock a job: give it more")
                 self.is_ready = True
@@ -150,6 +152,8 @@ class Worker:
     def _woken(self, hook: str) -> None:
         if not hook:
             self._arq.notified.set()
+        elif hook == PAUSES_CHANGED:
+            self._sweep_now.set()
         elif lane := self._dispatcher.lanes.get(hook):
             self._backlogs.wake(hook)
             if lane.is_down:

@@ -44,9 +44,10 @@ function hooks({ hooks, queue }) {
     const share = p95 / limit;
     return limit ? [bar(share, share >= 1 ? "critical" : share >= 0.8 && "warning"), toned("faint", milliseconds(limit))] : "–";
   }
+  const isPaused = (each) => Object.hasOwn(queue.paused, each.name);
   const backlogs = new Map(Object.entries(queue.backlogs));
   return table(hooks, "No hooks are registered.", [
-    ["Hook", (each) => [hookLink(each.name), " ", each.shadow && el("span", { class: "tag" }, "shadow")]],
+    ["Hook", (each) => [hookLink(each.name), " ", each.shadow && el("span", { class: "tag" }, "shadow"), isPaused(each) && el("span", { class: "tag" }, "paused")]],
     ["Point", (each) => toned("faint", each.point ?? "removed"), "short"],
     ["Runs", (each) => count(each.runs), "number"],
     ["Per second", (each) => rate(each.per_second), "number"],

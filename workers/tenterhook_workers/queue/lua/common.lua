@@ -1,11 +1,15 @@
--- Put in front of every script. ARGV[1] is always the prefix of the namespace's keys.
+-- Put in front of every script. ARGV[1] is always the prefix of the shard's keys.
 local prefix = ARGV[1]
 local STATE, ORGS, SHARES = prefix .. 'state', prefix .. 'orgs', prefix .. 'shares'
 local BATCHES, WAITING, LEASES = prefix .. 'batches', prefix .. 'waiting', prefix .. 'leases'
 local JOBS, WAKE, WORKERS = prefix .. 'jobs', prefix .. 'wake', prefix .. 'workers'
 local BACKLOG_EVENTS, BACKLOG_BYTES = prefix .. 'backlog-events', prefix .. 'backlog-bytes'
 local DEAD, HELD = prefix .. 'dead', prefix .. 'held'
+local ORG_BYTES, OPEN, TURNS = prefix .. 'org-bytes', prefix .. 'open', prefix .. 'turns'
+local LINES, PAUSED = prefix .. 'lines', prefix .. 'paused'
 local BATCH_EVENTS, BATCH_BYTES = 128, 1048576
+-- Stands for the org of a batch that several orgs share.
+local SHARED = ''
 -- Of maxmemory. The rest is room for workers, since even draining has to write.
 local MEMORY_SHARE = 0.8
 
@@ -32,6 +36,9 @@ local function batch_key(id) return prefix .. 'batch:' .. id end
 local function entries_key(id) return prefix .. 'entries:' .. id end
 local function lock_key(job) return 'arq:in-progress:' .. job end
 local function backlog_key(hook) return prefix .. 'backlog:' .. hook end
+local function org_backlog_key(hook, org) return prefix .. 'org-backlog:' .. hook .. ' ' .. org end
+local function backlog_turns_key(hook) return prefix .. 'backlog-turns:' .. hook end
+local function line_key(line) return prefix .. 'line:' .. line end
 
 local function state(...)
   local values = redis.call('HMGET', STATE, ...)
@@ -49,10 +56,43 @@ end
 -- `0 - x` rather than `-x`, which makes "-0" of zero, and HINCRBY refuses that.
 local function minus(amount) return 0 - amount end
 
+-- Counts by org go in a few commands, however many orgs there are. `unpack` takes a limited number of items.
+local function in_chunks(command, key, items, on_reply)
+  for from = 1, #items, 2000 do
+    local reply = redis.call(command, key, unpack(items, from, math.min(from + 1999, #items)))
+    if on_reply then on_reply(reply, from - 1) end
+  end
+end
+
+-- Of the fields that are the keys of `wanted`.
+local function read_counts(key, wanted)
+  local fields, counts = {}, {}
+  for field in pairs(wanted) do fields[#fields + 1] = field end
+  in_chunks('HMGET', key, fields, function(values, before)
+    for i = 1, #values do counts[fields[before + i]] = tonumber(values[i]) or 0 end
+  end)
+  return counts
+end
+
+local function write_counts(key, counts)
+  local kept, gone = {}, {}
+  for field, count in pairs(counts) do
+    if count > 0 then
+      kept[#kept + 1] = field
+      kept[#kept + 1] = string.format('%d', count)
+    else
+      gone[#gone + 1] = field
+    end
+  end
+  in_chunks('HSET', key, kept)
+  in_chunks('HDEL', key, gone)
+end
+
 local function count_queued(org, events, bytes)
   redis.call('HINCRBY', STATE, 'events', events)
   redis.call('HINCRBY', STATE, 'bytes', bytes)
   add(ORGS, org, events)
+  add(ORG_BYTES, org, bytes)
 end
 
 -- Used and allowed bytes, and the policy. Nothing if there is no limit, or this user may not ask.
@@ -65,9 +105,10 @@ local function memory()
     string.match(info, '\nmaxmemory_policy:(%S+)')
 end
 
-local function new_batch(oldest_ms)
+local function new_batch(oldest_ms, org)
   local id = redis.call('HINCRBY', STATE, 'last_batch', 1)
   redis.call('ZADD', BATCHES, oldest_ms, id)
+  redis.call('HSET', batch_key(id), 'org', org)
   return id
 end
 
@@ -81,37 +122,79 @@ local function forget_job(job)
   redis.call('DEL', 'arq:job:' .. job, 'arq:retry:' .. job, lock_key(job))
 end
 
+local function this_turn() return math.max(1, state('turn')) end
+
+-- An org has one batch in each turn. One that had none waiting joins the present turn, ahead of others' backlogs.
+local function next_turn(org)
+  local turn = math.max(this_turn(), (tonumber(redis.call('ZSCORE', TURNS, org)) or 0) + 1)
+  redis.call('ZADD', TURNS, turn, org)
+  return turn
+end
+
 -- A job's id is never used twice, so a paused worker that comes back can delete only its own lock.
--- Its score is the batch's id: first in, first out, and due by any worker's clock.
-local function give_job(id)
+-- Its score is the batch's turn, which is due by any worker's clock.
+local function give_job(id, turn)
   local old = redis.call('HGET', batch_key(id), 'job')
   if old then forget_job(old) end
   local job = prefix .. id .. '.' .. redis.call('HINCRBY', batch_key(id), 'jobs', 1)
   redis.call('HSET', batch_key(id), 'job', job)
   redis.call('SET', 'arq:job:' .. job, id)
-  redis.call('ZADD', JOBS, id, job)
-  redis.call('ZADD', WAITING, id, id)
+  redis.call('ZADD', JOBS, turn, job)
+  redis.call('ZADD', WAITING, turn, id)
   redis.call('PUBLISH', WAKE, '')
 end
 
-local function count_backlog(id, hook, sign)
-  local size = redis.call('HMGET', batch_key(id), 'events', 'bytes')
-  add(BACKLOG_EVENTS, hook, sign * size[1])
-  add(BACKLOG_BYTES, hook, sign * size[2])
+local function count_backlog(hook, events, bytes)
+  add(BACKLOG_EVENTS, hook, events)
+  add(BACKLOG_BYTES, hook, bytes)
 end
 
+local function count_parked(id, hook, sign)
+  local size = redis.call('HMGET', batch_key(id), 'events', 'bytes')
+  count_backlog(hook, sign * size[1], sign * size[2])
+end
+
+local woken = {}
+
 local function park(id, hook, due_ms)
+  local org = redis.call('HGET', batch_key(id), 'org')
   redis.call('HSET', batch_key(id), 'hook', hook)
   redis.call('ZADD', backlog_key(hook), due_ms, id)
-  count_backlog(id, hook, 1)
-  redis.call('PUBLISH', WAKE, hook)
+  redis.call('ZADD', org_backlog_key(hook, org), due_ms, id)
+  redis.call('ZADD', backlog_turns_key(hook), 'LT', math.max(due_ms * 1000, now_us), org)
+  count_parked(id, hook, 1)
+  if not woken[hook] then redis.call('PUBLISH', WAKE, hook) end
+  woken[hook] = true
+end
+
+-- A line is one session's entries for one ordered hook. Its first are in a batch, and the rest wait until that is gone.
+local function head_line(line, hook, org, entry)
+  local accepted_ms = math.floor(struct.unpack('>d', entry, 3) / 1000)
+  local id = new_batch(accepted_ms, org)
+  redis.call('HSET', batch_key(id), 'line', line)
+  append(id, entry)
+  park(id, hook, math.min(accepted_ms, now_ms))
+end
+
+local function join_line(line, hook, org, entry)
+  if redis.call('SADD', LINES, line) == 1 then return head_line(line, hook, org, entry) end
+  redis.call('RPUSH', line_key(line), entry)
+  count_backlog(hook, 1, #entry)
+end
+
+local function leave_line(line, hook)
+  local entry = redis.call('LPOP', line_key(line))
+  if entry then count_backlog(hook, -1, minus(#entry)) end
+  return entry
 end
 
 local function lease(id, token, lease_ms)
   redis.call('HSET', batch_key(id), 'token', token, 'step', 0)
   redis.call('ZADD', LEASES, now_ms + lease_ms, id)
-  local about = redis.call('HMGET', batch_key(id), 'deaths', 'owed', 'alone')
-  return {tonumber(id), tonumber(about[1]) or 0, about[2], about[3], redis.call('LRANGE', entries_key(id), 0, -1)}
+  local about = redis.call('HMGET', batch_key(id), 'deaths', 'owed', 'alone', 'line')
+  local line_waited_ms = about[4] and math.max(0, now_ms - redis.call('ZSCORE', BATCHES, id))
+  local entries = redis.call('LRANGE', entries_key(id), 0, -1)
+  return {tonumber(id), tonumber(about[1]) or 0, about[2], about[3], line_waited_ms, entries}
 end
 
 local function end_lease(id)
@@ -167,7 +250,16 @@ local function backlogs()
     local hook = counts[i]
     local due_ms = redis.call('ZRANGE', backlog_key(hook), 0, 0, 'WITHSCORES')[2]
     local bytes = redis.call('HGET', BACKLOG_BYTES, hook)
-    found[#found + 1] = {hook, tonumber(counts[i + 1]), tonumber(bytes), now_ms - due_ms}
+    found[#found + 1] = {hook, tonumber(counts[i + 1]), tonumber(bytes), now_ms - (due_ms or now_ms)}
+  end
+  return found
+end
+
+-- Each paused hook, with the ms that are left, or -1 if it waits to be resumed.
+local function pauses()
+  local found, paused = {}, redis.call('ZRANGE', PAUSED, now_ms + 1, '+inf', 'BYSCORE', 'WITHSCORES')
+  for i = 1, #paused, 2 do
+    found[#found + 1] = {paused[i], paused[i + 1] == 'inf' and -1 or paused[i + 1] - now_ms}
   end
   return found
 end
@@ -189,5 +281,6 @@ local function snapshot()
     redis.call('ZRANGE', WORKERS, now_ms, '+inf', 'BYSCORE'),
     used and used >= allowed and 1 or 0,
     policy or '',
+    pauses(),
   }
 end

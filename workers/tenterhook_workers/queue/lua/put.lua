@@ -1,11 +1,14 @@
 #!lua
--- Appends events to the open batch, each only if it fits the bound.
--- ARGV: prefix, max events, max bytes, max events of one org (0: no limit), then an org and an envelope each.
+-- Appends events to open batches, and to the lines of ordered hooks, each only if it fits the bound.
+-- ARGV: prefix, max events, max bytes, max events and max bytes of one org (0: no limit), the copies for lines (see
+-- producer.py), then an org and an envelope each. The envelope is empty if only lines get the event.
 -- Returns a letter each: a(ccepted), or dropped as q(ueue_full), o(rg_full) or r(edis_full).
 -- After them comes the number of events that had been accepted before.
-local max_events, max_bytes, max_per_org = tonumber(ARGV[2]), tonumber(ARGV[3]), tonumber(ARGV[4])
-assert(max_events and max_bytes and max_per_org and #ARGV % 2 == 0, 'bad arguments')
-local events, bytes, open, room, room_at = state('events', 'bytes', 'open', 'room', 'room_at')
+local max_events, max_bytes = tonumber(ARGV[2]), tonumber(ARGV[3])
+local max_per_org, max_org_bytes = tonumber(ARGV[4]), tonumber(ARGV[5])
+assert(max_events and max_bytes and max_per_org and max_org_bytes and #ARGV % 2 == 0, 'bad arguments')
+local for_lines = cmsgpack.unpack(ARGV[6])
+local events, bytes, room, room_at = state('events', 'bytes', 'room', 'room_at')
 
 -- INFO costs as much as the rest of a put, so its answer is spent down for 100 ms.
 if math.abs(now_ms - room_at) > 100 then
@@ -16,30 +19,51 @@ end
 -- The start of the msgpack array [time, envelope].
 local stamp = '\146\203' .. struct.pack('>d', now_us)
 local REASONS = {q = 'queue_full', o = 'org_full', r = 'redis_full'}
-local answers, accepted, of_org, added, dropped = {}, 0, {}, {}, {}
+local answers, accepted, dropped, orgs = {}, 0, {}, {}
+for i = 7, #ARGV, 2 do orgs[ARGV[i]] = true end
+local org_events, org_bytes = read_counts(ORGS, orgs), read_counts(ORG_BYTES, orgs)
 
 -- Entries are gathered and written a batch at a time, since each command costs more than its data.
-local entries, batch_events, batch_bytes = {}, 0, 0
-if open ~= 0 then
-  local size = redis.call('HMGET', batch_key(open), 'events', 'bytes')
-  batch_events, batch_bytes = tonumber(size[1]), tonumber(size[2])
+local open = {}
+
+local function open_batch(owner)
+  local batch = {id = redis.call('HGET', OPEN, owner), entries = {}, events = 0, bytes = 0}
+  if batch.id then
+    local size = redis.call('HMGET', batch_key(batch.id), 'events', 'bytes')
+    batch.events, batch.bytes = tonumber(size[1]), tonumber(size[2])
+  end
+  open[owner] = batch
+  return batch
 end
 
-local function write_entries()
-  if #entries == 0 then return end
-  local is_new = open == 0
-  if is_new then open = new_batch(now_ms) end
-  redis.call('RPUSH', entries_key(open), unpack(entries))
-  redis.call('HSET', batch_key(open), 'events', batch_events, 'bytes', batch_bytes)
-  if is_new then give_job(open) end
-  entries = {}
+local function write(owner, batch, is_full)
+  local id = batch.id or new_batch(now_ms, owner)
+  redis.call('RPUSH', entries_key(id), unpack(batch.entries))
+  redis.call('HSET', batch_key(id), 'events', batch.events, 'bytes', batch.bytes)
+  if not batch.id then give_job(id, next_turn(owner)) end
+  if is_full then redis.call('HDEL', OPEN, owner) elseif not batch.id then redis.call('HSET', OPEN, owner, id) end
 end
 
-for i = 5, #ARGV, 2 do
-  local org, size = ARGV[i], #stamp + #ARGV[i + 1]
-  if max_per_org > 0 and not of_org[org] then of_org[org] = tonumber(redis.call('HGET', ORGS, org)) or 0 end
+local function gather(org, entry)
+  -- An org with a batch's worth queued gets batches of its own, which take turns with everybody else's.
+  local owner = (org_events[org] >= BATCH_EVENTS or org_bytes[org] >= BATCH_BYTES) and org or SHARED
+  local batch = open[owner] or open_batch(owner)
+  batch.entries[#batch.entries + 1] = entry
+  batch.events, batch.bytes = batch.events + 1, batch.bytes + #entry
+  if batch.events >= BATCH_EVENTS or batch.bytes >= BATCH_BYTES then
+    write(owner, batch, true)
+    open[owner] = nil
+  end
+end
+
+local NONE = {copies = {}}
+for i = 7, #ARGV, 2 do
+  local org, envelope, lined = ARGV[i], ARGV[i + 1], for_lines[#answers + 1] or NONE
+  local size = envelope == '' and 0 or #stamp + #envelope
+  for _, copy in ipairs(lined.copies) do size = size + #stamp + #copy.envelope end
   local answer = 'a'
-  if max_per_org > 0 and of_org[org] + (added[org] or 0) >= max_per_org then
+  if (max_per_org > 0 and org_events[org] >= max_per_org)
+    or (max_org_bytes > 0 and org_bytes[org] + size > max_org_bytes) then
     answer = 'o'
   elseif events >= max_events or bytes + size > max_bytes then
     answer = 'q'
@@ -47,23 +71,26 @@ for i = 5, #ARGV, 2 do
     answer = 'r'
   end
   if answer == 'a' then
-    entries[#entries + 1] = stamp .. ARGV[i + 1]
-    batch_events, batch_bytes, added[org] = batch_events + 1, batch_bytes + size, (added[org] or 0) + 1
-    events, bytes, accepted, room = events + 1, bytes + size, accepted + 1, room - math.ceil(size * 1.3)
-    if batch_events >= BATCH_EVENTS or batch_bytes >= BATCH_BYTES then
-      write_entries()
-      open, batch_events, batch_bytes = 0, 0, 0
-    end
+    if envelope ~= '' then gather(org, stamp .. envelope) end
+    for _, copy in ipairs(lined.copies) do join_line(copy.line, copy.hook, org, stamp .. copy.envelope) end
+    if lined.share then redis.call('HSET', SHARES, lined.share, #lined.copies - (envelope == '' and 1 or 0)) end
+    org_events[org], org_bytes[org] = org_events[org] + 1, org_bytes[org] + size
+    -- A copy in a line may be a batch of its own, whose keys take about a kilobyte.
+    room = room - math.ceil(size * 1.3) - 1024 * #lined.copies
+    events, bytes, accepted = events + 1, bytes + size, accepted + 1
   else
     dropped[answer] = (dropped[answer] or 0) + 1
   end
   answers[#answers + 1] = answer
 end
 
-write_entries()
-for org, count in pairs(added) do redis.call('HINCRBY', ORGS, org, count) end
+for owner, batch in pairs(open) do write(owner, batch, false) end
+if accepted > 0 then
+  write_counts(ORGS, org_events)
+  write_counts(ORG_BYTES, org_bytes)
+end
 for answer, count in pairs(dropped) do redis.call('HINCRBY', STATE, 'dropped:' .. REASONS[answer], count) end
 local accepted_before = redis.call('HINCRBY', STATE, 'accepted', accepted) - accepted
-redis.call('HSET', STATE, 'events', events, 'bytes', bytes, 'open', open, 'room', room, 'room_at', room_at,
-  'max_events', ARGV[2], 'max_bytes', ARGV[3], 'max_per_org', ARGV[4])
+redis.call('HSET', STATE, 'events', events, 'bytes', bytes, 'room', room, 'room_at', room_at,
+  'max_events', ARGV[2], 'max_bytes', ARGV[3], 'max_per_org', ARGV[4], 'max_org_bytes', ARGV[5])
 return {table.concat(answers), accepted_before}

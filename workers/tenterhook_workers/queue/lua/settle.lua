@@ -4,7 +4,7 @@
 -- to park, then a summary and an entry for each dead letter.
 -- Returns how many events finished, or nothing if the token does not hold.
 local id, token, plan = ARGV[2], ARGV[3], cmsgpack.unpack(ARGV[4])
-local about = redis.call('HMGET', batch_key(id), 'token', 'step', 'events')
+local about = redis.call('HMGET', batch_key(id), 'token', 'step', 'events', 'line', 'hook', 'org')
 if about[1] ~= token then return false end
 -- The same step again: its answer was lost. A step out of turn: a failover lost the one before.
 if tonumber(about[2]) == plan.step then return 0 end
@@ -19,25 +19,28 @@ local function next_argument()
   position = position + 1
   return ARGV[position]
 end
-local function finish(org, events)
-  add(ORGS, org, minus(events))
-  finished = finished + events
+local function take_off(key, amounts)
+  local counts = read_counts(key, amounts)
+  for org, amount in pairs(amounts) do counts[org] = counts[org] - amount end
+  write_counts(key, counts)
 end
 
-for org, events in pairs(plan.finished) do finish(org, events) end
 -- SHARES holds how many copies an event has besides the first. Below zero, the last is gone.
 for _, share in ipairs(plan.shares) do
-  if add(SHARES, share.name, share.change) < 0 then finish(share.org, 1) end
+  if add(SHARES, share.name, share.change) < 0 then plan.finished[share.org] = (plan.finished[share.org] or 0) + 1 end
 end
+for _, events in pairs(plan.finished) do finished = finished + events end
+take_off(ORGS, plan.finished)
+take_off(ORG_BYTES, plan.freed_bytes)
 
 for _, parked in ipairs(plan.parked) do
-  local new = new_batch(parked.oldest_ms)
+  local new = not parked.line and new_batch(parked.oldest_ms, parked.org)
   for _ = 1, parked.count do
     local entry = next_argument()
-    append(new, entry)
+    if new then append(new, entry) else join_line(parked.line, parked.hook, parked.org, entry) end
     bytes = bytes + #entry
   end
-  park(new, parked.hook, now_ms + parked.delay_ms)
+  if new then park(new, parked.hook, now_ms + parked.delay_ms) end
 end
 
 for _, letter in ipairs(plan.buried) do
@@ -56,13 +59,18 @@ redis.call('HINCRBY', STATE, 'bytes', bytes)
 redis.call('HINCRBY', STATE, 'finished', finished)
 
 -- An entry that could not be read was taken off no org's count.
-if state('events') == 0 then redis.call('DEL', ORGS) end
+if state('events') == 0 then redis.call('DEL', ORGS, ORG_BYTES) end
 
 local left = about[3] - #plan.cleared
 if left == 0 then
   redis.call('DEL', batch_key(id), entries_key(id))
   redis.call('ZREM', BATCHES, id)
   redis.call('ZREM', LEASES, id)
+  local line, hook, org = about[4], about[5], about[6]
+  if line then
+    local entry = leave_line(line, hook)
+    if entry then head_line(line, hook, org, entry) else redis.call('SREM', LINES, line) end
+  end
   return finished
 end
 
@@ -72,6 +80,7 @@ redis.call('HINCRBY', batch_key(id), 'bytes', minus(plan.cleared_bytes))
 redis.call('HSET', batch_key(id), 'events', left, 'step', plan.step, 'owed', ARGV[5], 'alone', plan.alone)
 if plan.leave_to then
   end_lease(id)
-  park(id, plan.leave_to, now_ms)
+  if plan.leave_as then redis.call('HSET', batch_key(id), 'org', plan.leave_as) end
+  park(id, plan.leave_to, now_ms + plan.leave_for_ms)
 end
 return finished

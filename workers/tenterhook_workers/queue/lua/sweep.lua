@@ -9,6 +9,7 @@ if now_ms - swept_at > lease_ms / 2 then quiet_until = now_ms + math.floor(lease
 redis.call('HSET', STATE, 'swept_at', now_ms, 'quiet_until', quiet_until,
   'max_dead', ARGV[4], 'max_dead_bytes', ARGV[5])
 redis.call('ZREMRANGEBYSCORE', WORKERS, '-inf', now_ms)
+redis.call('ZREMRANGEBYSCORE', PAUSED, '-inf', now_ms)
 redis.call('ZADD', WORKERS, now_ms + lease_ms, ARGV[2])
 
 if now_ms >= quiet_until then
@@ -16,14 +17,16 @@ if now_ms >= quiet_until then
     end_lease(id)
     redis.call('HINCRBY', batch_key(id), 'deaths', 1)
     local hook = redis.call('HGET', batch_key(id), 'hook')
-    if hook then park(id, hook, now_ms) else give_job(id) end
+    if hook then park(id, hook, now_ms) else give_job(id, this_turn()) end
   end
 end
 
 -- arq deletes a job on any error. A batch that lost its job reaches the head as those before it drain.
 if redis.call('ZCARD', JOBS) ~= redis.call('ZCARD', WAITING) then
   for _, id in ipairs(redis.call('ZRANGE', WAITING, 0, 999)) do
-    if not redis.call('ZSCORE', JOBS, redis.call('HGET', batch_key(id), 'job')) then give_job(id) end
+    if not redis.call('ZSCORE', JOBS, redis.call('HGET', batch_key(id), 'job')) then
+      give_job(id, redis.call('ZSCORE', WAITING, id))
+    end
   end
 end
 

@@ -5,9 +5,8 @@
 local token, lease_ms, id, job = ARGV[2], assert(tonumber(ARGV[3])), ARGV[4], ARGV[5]
 
 local function first_unlocked()
-  local head = redis.call('ZRANGE', JOBS, 0, 15, 'WITHSCORES')
-  for i = 1, #head, 2 do
-    if redis.call('EXISTS', lock_key(head[i])) == 0 then return head[i + 1], head[i] end
+  for _, each in ipairs(redis.call('ZRANGE', JOBS, 0, 15)) do
+    if redis.call('EXISTS', lock_key(each)) == 0 then return string.match(each, '(%d+)%.%d+$'), each end
   end
 end
 
@@ -19,6 +18,10 @@ forget_job(job)
 local more = redis.call('ZCARD', JOBS) > 0
 if redis.call('HGET', batch_key(id), 'job') ~= job then return {more, false} end
 redis.call('HDEL', batch_key(id), 'job')
+local turn = math.max(this_turn(), tonumber(redis.call('ZSCORE', WAITING, id)))
+redis.call('HSET', STATE, 'turn', turn)
 redis.call('ZREM', WAITING, id)
-if redis.call('HGET', STATE, 'open') == id then redis.call('HSET', STATE, 'open', 0) end
+redis.call('ZREMRANGEBYSCORE', TURNS, '-inf', redis.call('EXISTS', WAITING) == 1 and turn - 1 or '+inf')
+local org = redis.call('HGET', batch_key(id), 'org')
+if redis.call('HGET', OPEN, org) == id then redis.call('HDEL', OPEN, org) end
 return {more, lease(id, token, lease_ms)}
