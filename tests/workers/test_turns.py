@@ -42,15 +42,15 @@ async def test_orgs_with_no_backlog_share_full_batches(queue, fleet):
 
 async def test_orgs_take_turns_in_a_hooks_backlog(queue):
     consumer = Consumer(queue.connection, WorkerLimits())
-    for org, batches in (("a", 5), ("b", 3), ("quiet", 1)):
-        await queue.put(128 * batches, org=org)
+    for org, batches, size in (("a", 4, 128), ("b", 2, 128), ("quiet", 3, 1)):
         for _ in range(batches):
+            await queue.put(size, org=org)
             batch = Batch((await consumer.take(None))[0], lambda point: ())
             for index in batch.pairs()["audit"]:
                 batch.defer(index, "audit")
             await consumer.settle(batch.settlement())
     taken, _ = await consumer.take_backlog("audit", 10_000)
-    assert [org for each in taken for org in orgs_in(each)] == ["a", "b", "quiet", "a", "b", "a", "b", "a", "a"]
+    assert [org for each in taken for org in orgs_in(each)] == ["a", "b", *["quiet"] * 3, "a", "b", "a", "a"]
 
 
 async def test_one_orgs_large_events_cannot_fill_the_queue(queue):

@@ -134,10 +134,6 @@ class Lane(Generic[P]):
     def pause(self, seconds: float) -> None:
         self.paused_until = max(self.paused_until, monotonic() + seconds)
 
-    def resume(self) -> None:
-        self.paused_until = 0.0
-        self.wake()
-
     def stop_lingering(self) -> None:
         if self.hook.batch:
             self._lingering_since = -math.inf

@@ -11,6 +11,8 @@ from tenterhook._registry.hook import Hook
 _BOOKING_S = 0.02
 # Permits that were kept for longer would add to a later second's runs.
 _VALID_S = 0.1
+# Runs start a little late or early, and at exactly the rate that would put one too many in some seconds.
+_MARGIN = 1.02
 
 
 class Rates:
@@ -52,7 +54,7 @@ class Permits:
             return min(runs, self.left)
         if not self._booking:
             runs = min(runs, math.ceil(hook.rate * _BOOKING_S))
-            self._booking = asyncio.create_task(self._book(hook.rate_name, runs, runs / hook.rate))
+            self._booking = asyncio.create_task(self._book(hook.rate_name, runs, runs * _MARGIN / hook.rate))
         return 0
 
     def cancel(self) -> None:

@@ -59,7 +59,7 @@ class PacedLane(Lane[Batch]):
         super().adopt(hook)
 
     def close(self) -> None:
-        self.resume()  # Or whoever waits to feed it would never see that it has gone.
+        self.paused_until = 0.0  # Or whoever waits to feed it would never see that it has gone.
         super().close()
 
     def pause(self, seconds: float) -> None:
@@ -73,7 +73,9 @@ class PacedLane(Lane[Batch]):
             self.paused_until = max(self.unannounced_pause, monotonic() + (paused_for_s or math.inf))
             self.wake()
         elif self.is_paused and not self.unannounced_pause:
-            self.resume()
+            # A pause that the hook asked for is followed by a slow start, even if it ends early.
+            self.paused_until = 0.0 if self.paused_until == math.inf else monotonic()
+            self.wake()
 
     def defer_waiting(self) -> None:
         while self.parts:

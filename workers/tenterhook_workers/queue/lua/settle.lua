@@ -80,6 +80,8 @@ redis.call('HINCRBY', batch_key(id), 'bytes', minus(plan.cleared_bytes))
 redis.call('HSET', batch_key(id), 'events', left, 'step', plan.step, 'owed', ARGV[5], 'alone', plan.alone)
 if plan.leave_to then
   end_lease(id)
+  -- It waits for a retry, so its first event has run and killed nobody.
+  if plan.leave_for_ms > 0 then redis.call('HDEL', batch_key(id), 'deaths') end
   if plan.leave_as then redis.call('HSET', batch_key(id), 'org', plan.leave_as) end
   park(id, plan.leave_to, now_ms + plan.leave_for_ms)
 end

@@ -13,11 +13,19 @@ local function first(key)
   return head[1], tonumber(head[2])
 end
 
-local function next_in_turn()
-  local org = first(backlog_turns_key(hook))
-  if not org then return end
+local function first_due(org)
   local id, due_ms = first(org_backlog_key(hook, org))
   return id and due_ms <= now_ms and id
+end
+
+-- A turn lasts for a full batch's worth of events, or an org with small batches would get less than the others.
+local in_turn, left_in_turn = nil, 0
+local function next_in_turn()
+  local id = left_in_turn > 0 and first_due(in_turn)
+  if id then return id end
+  in_turn = first(backlog_turns_key(hook))
+  left_in_turn = in_turn and BATCH_EVENTS or 0
+  return in_turn and first_due(in_turn)
 end
 
 local largest
@@ -63,5 +71,5 @@ while true do
   if about[2] then top_up(id, about[2]) end
   taken[#taken + 1] = lease(id, token, lease_ms)
   local size = redis.call('HMGET', batch_key(id), 'events', 'bytes')
-  wanted, bytes = wanted - size[1], bytes + size[2]
+  wanted, left_in_turn, bytes = wanted - size[1], left_in_turn - size[1], bytes + size[2]
 end
