@@ -54,11 +54,15 @@ class Process:
                 command, stdin=subprocess.DEVNULL, stdout=output, stderr=output, cwd=log.parent, env=environment
             )
 
+    @property
+    def log(self) -> str:
+        return self._log.read_text(errors="replace")
+
     def logged(self, pattern: str) -> re.Match[str]:
         """Waits for it."""
 
         def search() -> re.Match[str] | None:
-            status, text = self._popen.poll(), self._log.read_text(errors="replace")
+            status, text = self._popen.poll(), self.log
             if not (found := re.search(pattern, text)) and status is not None:
                 raise RunFailed(f"{self._log.stem} ended with status {status}:\n{text[-2000:]}")
             return found

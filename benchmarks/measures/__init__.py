@@ -7,6 +7,7 @@ from benchmarks.harness.rounds import Plan
 from benchmarks.measures import (
     conversations,
     deep_queue,
+    delivery,
     drain,
     emit,
     end_to_end,
@@ -42,6 +43,7 @@ USUAL: Measures = {
 
 MEASURES: Measures = USUAL | {
     "deep_queue": deep_queue.measure,
+    "delivery": delivery.measure,
     "emit": emit.measure,
     "scale_out": scale_out.measure,
     "summaries": summaries.measure,

@@ -2,6 +2,7 @@
 
 import asyncio
 import urllib.request
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cache
 
@@ -81,10 +82,11 @@ def envelopes(events: int, encoding: str) -> list[Envelope]:
     return [Envelope(id=next(ids), payload=encode(tool_result(number)), **common) for number in range(events)]
 
 
-async def put(url: str, events: list[Envelope]) -> None:
+async def put(url: str, events: list[Envelope], ordered: Sequence[str] = ()) -> None:
     connection = Connection(url, Keys())
     try:
         producer = Producer(connection, Bound(events=10**7, bytes=10**10), QueueMetrics(CollectorRegistry()).count_put)
+        producer.ordered = frozenset(ordered)
         for start in range(0, len(events), _EVENTS_A_PUT):
             await producer.put(events[start : start + _EVENTS_A_PUT])
     finally:
