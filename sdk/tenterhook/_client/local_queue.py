@@ -80,16 +80,43 @@ class _Queued:
         payload = payload_from(MSGPACK, self._event.payload, read_only=False)
         return hook.point.event(self.header, payload, attempt, self._event.trace)
 
-    def finish(self, failure: str = "") -> None:
-        if failure:
-            self._ledger.drop("hook_failed", failure)
+    def give_up(self, hook: str, attempt: int) -> None:
+        self._ledger.drop("hook_failed", f"hook {hook} has failed for good, on attempt {attempt}")
+        self.finish()
+
+    def finish(self) -> None:
         self._hooks -= 1
         if not self._hooks:
             self._ledger.release(1, self._size)
 
 
+class _Pair:
+    """Of a hook with no `order=`."""
+
+    __slots__ = ("_attempt", "_make_due", "_queued", "org_id")
+
+    def __init__(self, queued: _Queued, make_due: "Callable[[_Pair, float], None]") -> None:
+        self.org_id, self._queued, self._make_due, self._attempt = queued.header.org_id, queued, make_due, 1
+
+    def event_for(self, index: int, hook: Hook) -> Event:
+        return self._queued.event_for(hook, self._attempt)
+
+    def succeed(self, index: int, hook: str) -> None:
+        self._queued.finish()
+
+    def give_up(self, index: int, hook: str, error: BaseException | None) -> None:
+        self._queued.give_up(hook, self._attempt)
+
+    def retry(self, index: int, hook: str, delay_s: float, asked_s: int) -> None:
+        self._attempt += 1
+        self._make_due(self, max(delay_s, asked_s))
+
+    def defer(self, index: int, hook: str) -> None:
+        self._make_due(self, 0)
+
+
 class _Line:
-    """Pairs of one hook that run in order: those of a session if it has `order=`, and otherwise just one."""
+    """One session's pairs for a hook with `order=`. One that must wait holds back all behind it."""
 
     def __init__(self, header: Header, on_idle: "Callable[[_Line, float], None]") -> None:
         """`on_idle` hears that the lane has none of its pairs any more, and how long those that are left must wait."""
@@ -116,7 +143,7 @@ class _Line:
         self._count_outcome()
 
     def give_up(self, index: int, hook: str, error: BaseException | None) -> None:
-        self.events.pop(index).finish(f"hook {hook} has failed for good, on attempt {self._attempts.pop(index, 1)}")
+        self.events.pop(index).give_up(hook, self._attempts.pop(index, 1))
         self._count_outcome()
 
     def retry(self, index: int, hook: str, delay_s: float, asked_s: int) -> None:
@@ -134,21 +161,23 @@ class _Line:
             self._on_idle(self, self._delay_s)
 
 
-class _FairLane(Lane[_Line]):
+class _FairLane(Lane[_Pair | _Line]):
     """A lane with its hook's backlog, from which orgs take turns."""
 
     def __init__(self, hook: Hook, monitor: Monitor, rates: Rates) -> None:
         super().__init__(hook, monitor, rates)
-        self._due: OrderedDict[str, deque[_Line]] = OrderedDict()
+        self._due: OrderedDict[str, deque[_Pair | _Line]] = OrderedDict()
         self._sessions: dict[tuple[str, str], _Line] = {}
         self._indexes = count()
 
     def enqueue(self, queued: _Queued) -> None:
+        if not self.hook.order:
+            self._make_due(_Pair(queued, self._make_due))
+            return
         session = queued.header.org_id, queued.header.session_id
         if not (line := self._sessions.get(session)):
-            self._make_due(line := _Line(queued.header, self._line_is_idle))
-            if self.hook.order:
-                self._sessions[session] = line
+            line = self._sessions[session] = _Line(queued.header, self._line_is_idle)
+            self._make_due(line)
         line.events[next(self._indexes)] = queued
 
     def close(self) -> None:
@@ -158,22 +187,31 @@ class _FairLane(Lane[_Line]):
     def on_progress(self) -> None:
         due, size = self._due, self.run_size
         runs = min(_RUNS_AHEAD, self.slots - self.invoker.busy, (self.hook.rate or math.inf) / 10)
-        while due and len(self.waiting) < size * max(1, runs):
-            org_id, lines = due.popitem(last=False)
-            line = lines.popleft()
-            if lines:
-                due[org_id] = lines
-            indexes = line.take(size)
-            self.add(line, indexes, time() - line.events[indexes[0]].header.time if self.hook.order else 0.0)
+        most = size * max(1, runs)
+        while due and len(self.waiting) < most:
+            org_id, of_org = next(iter(due.items()))
+            pairs = of_org.popleft()
+            if of_org:
+                due.move_to_end(org_id)
+            else:
+                del due[org_id]
+            if isinstance(pairs, _Pair):
+                self.add(pairs, (0,))
+            else:
+                indexes = pairs.take(size)
+                self.add(pairs, indexes, time() - pairs.events[indexes[0]].header.time)
 
-    def _make_due(self, line: _Line) -> None:
-        self._due.setdefault(line.org_id, deque()).append(line)
+    def _make_due(self, pairs: _Pair | _Line, delay_s: float = 0) -> None:
+        if delay_s:
+            self._loop.call_later(delay_s, self._make_due, pairs)
+            return
+        if pairs.org_id not in self._due:
+            self._due[pairs.org_id] = deque()
+        self._due[pairs.org_id].append(pairs)
         self.wake()
 
     def _line_is_idle(self, line: _Line, delay_s: float) -> None:
-        if not line.events:
-            self._sessions.pop((line.org_id, line.session_id), None)
-        elif delay_s:
-            self._loop.call_later(delay_s, self._make_due, line)
+        if line.events:
+            self._make_due(line, delay_s)
         else:
-            self._make_due(line)
+            del self._sessions[line.org_id, line.session_id]

@@ -49,15 +49,6 @@ class _Events(list[Event]):
         self._all = events  # The hook may edit the list that it gets.
         self._header, self._trace, self.attempt = events[0]._header, events[0]._trace, events[0].attempt
 
-    @property
-    def _ends(self) -> float:
-        return self._all[0]._ends
-
-    @_ends.setter
-    def _ends(self, ends: float) -> None:
-        for event in self._all:
-            event._ends = ends
-
 
 class Lane(Generic[P]):
     """For a hook with `order=`, its host gives it at most one run's worth of a session at a time, in one `add`."""
