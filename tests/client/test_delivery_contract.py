@@ -152,7 +152,7 @@ def test_a_hook_that_asks_for_a_pause_waits_and_spends_no_attempt(hosted):
     hosted.release("pausing")
     runs = hosted.finished("pausing", 1)
     assert {tuple(run["attempts"]) for run in runs} == {(1,)}
-    assert runs[2]["began"] - runs[0]["ended"] >= 0.29
+    assert all(later["began"] - earlier["ended"] >= 0.29 for earlier, later in pairwise(runs))
     assert hosted.failed_for_good("pausing") == 0
 
 

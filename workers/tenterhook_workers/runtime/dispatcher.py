@@ -168,6 +168,7 @@ class Dispatcher:
         while not batch.lost:
             try:
                 async with self._settles:
+                    await self.announce_pauses()  # First, or another worker would take what a pause has handed back.
                     finished = await self._consumer.settle(settlement)
             except RedisUnavailable:
                 await asyncio.sleep(self._consumer.limits.retry_s)

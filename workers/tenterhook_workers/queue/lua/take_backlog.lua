@@ -8,6 +8,12 @@ local of_a_line, which = assert(tonumber(ARGV[6])), ARGV[7]
 local LINE_BYTES, ORGS_COMPARED = 8 * BATCH_BYTES, 100
 local taken, bytes = {}, 0
 
+-- A worker may not have heard of the pause yet. Its sweeps have it look again.
+local paused_until = redis.call('ZSCORE', PAUSED, hook)
+if which == 'due' and paused_until and (paused_until == 'inf' or tonumber(paused_until) > now_ms) then
+  return {taken, paused_until ~= 'inf' and paused_until - now_ms}
+end
+
 local function first(key)
   local head = redis.call('ZRANGE', key, 0, 0, 'WITHSCORES')
   return head[1], tonumber(head[2])
