@@ -13,6 +13,8 @@ NAMES = list(MEASURES) if os.environ.get("TEST_LONG") else ["fire_hook", "fire_h
 if not os.environ.get("TENTERHOOK_SECRET_RULES"):  # It has nothing to measure without outside files.
     NAMES = [name for name in NAMES if name != "redaction"]
 
+pytestmark = pytest.mark.slow
+
 
 @pytest.mark.timeout(600)
 def test_a_quick_run_reports_each_measure(tmp_path, program):

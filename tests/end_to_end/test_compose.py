@@ -108,6 +108,7 @@ def up(services, fleet):
     return start
 
 
+@pytest.mark.slow
 def test_a_scaled_fleet_guards_rewrites_and_audits_across_a_restart_of_redis(up):
     (connection,) = up("redis")
     front_ends = up("front-end", 2)

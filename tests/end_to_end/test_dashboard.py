@@ -229,6 +229,7 @@ def test_beyond_loopback_it_is_off_without_a_token():
     assert "--dashboard-token" in raised.value.text
 
 
+@pytest.mark.slow
 def test_demo_keep_prints_the_address_of_a_busy_dashboard(fleet):
     demo = fleet.start("demo", "--keep")
     demo.http = demo.logged(r"The dashboard is at http://(\S+)/")[1]

@@ -8,6 +8,7 @@ import urllib.request
 from pathlib import Path
 
 import kubernetes_validate
+import pytest
 import yaml
 
 from tenterhook_service.config.settings import SETTINGS, variable_of
@@ -37,6 +38,7 @@ def test_each_alert_passes_its_promtool_test_and_has_a_paragraph(program):
     assert alerts == set(re.findall(r"\*\*(\w+)\.\*\*", (ROOT / "docs/alerts.md").read_text()))
 
 
+@pytest.mark.slow
 def test_a_real_prometheus_answers_every_query_and_fires_on_a_flood(fleet, program):
     fleet.hooks(HOOKS)
     workers = [fleet.worker("--http", "127.0.0.1:0", wait=False) for _ in range(2)]

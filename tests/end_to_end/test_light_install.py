@@ -38,6 +38,7 @@ def run(*command, cwd):
 
 
 @pytest.mark.timeout(400)
+@pytest.mark.slow
 def test_the_sdk_alone_works_on_the_oldest_protobuf_and_grpc(fleet):
     fleet.hooks("""
     @hooks.pre_llm_call

@@ -15,7 +15,7 @@ from tests.support.processes import clean_environment
 
 ROOT = Path(__file__).parents[2]
 
-pytestmark = pytest.mark.timeout(400)
+pytestmark = [pytest.mark.slow, pytest.mark.timeout(400)]
 
 
 def run(*command, cwd):

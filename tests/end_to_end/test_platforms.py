@@ -12,6 +12,8 @@ ROOT = Path(__file__).parents[2]
 CEL, RE2 = "cel-expr-python", "google-re2"
 LINUX = {"sys_platform": "linux", "platform_machine": "x86_64", "platform_version": "#1 SMP", "python_version": "3.13"}
 
+pytestmark = pytest.mark.slow
+
 
 def macos(darwin):
     version = f"Darwin Kernel Version {darwin}.6.0: Mon Jul 29 21:13:04 PDT 2024; root:xnu/RELEASE_ARM64_T6020"

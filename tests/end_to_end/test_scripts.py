@@ -33,6 +33,8 @@ while [ "$1" != --prefix ]; do shift; done
 mkdir -p "$2/bin" && cp "$HOME/spare/redis-server" "$2/bin"
 """
 
+pytestmark = pytest.mark.slow
+
 
 class Machine:
     def __init__(self, home):

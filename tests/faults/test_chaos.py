@@ -184,6 +184,7 @@ class OrderedStorm(Storm):
         return super()._account()
 
 
+@pytest.mark.slow
 def test_with_no_fault_there_is_no_duplicate(fleet):
     assert Storm(fleet).run([]) == 0
 
@@ -200,6 +201,7 @@ def test_nothing_acknowledged_is_lost_to_kills_pauses_restarts_and_cuts(fleet, k
     storm.run(storm.shuffled([*storm.process_faults(), crash_redis]))
 
 
+@pytest.mark.slow
 def test_nothing_acknowledged_is_lost_across_a_failover(fleet):
     replicated = Replicated(fleet)
     storm = Storm(fleet, "--min-replicas", "1")

@@ -47,6 +47,7 @@ def megabytes(process):
 
 
 @pytest.mark.parametrize(("harm", "mend"), [("kill", "start"), ("freeze", "thaw")])
+@pytest.mark.slow
 def test_with_redis_away_guards_go_on_and_async_calls_are_unavailable_within_a_second(fleet, harm, mend):
     redis = fleet.own_redis()
     front_end = fleet.front_end("--max-in-flight", "20")
@@ -174,6 +175,7 @@ def test_after_the_delay_it_refuses_new_calls_and_finishes_those_in_flight(fleet
 
 
 @pytest.mark.parametrize("limit", [("--max-in-flight", "20"), ("--max-in-flight-bytes", "2050000")])
+@pytest.mark.slow
 def test_ten_times_the_limit_is_shed_each_time_and_memory_stays_flat(fleet, limit):
     front_end, gate, sizes = fleet.front_end(*limit, env=ONE_ARENA), fleet.directory / "gate", []
     data = request("pre_llm_call", {"Model": "wait", "UserID": "x" * 100_000}).SerializeToString()
@@ -193,6 +195,7 @@ def test_ten_times_the_limit_is_shed_each_time_and_memory_stays_flat(fleet, limi
     assert sizes[-1] - sizes[1] < 30, sizes
 
 
+@pytest.mark.slow
 def test_at_ten_times_what_its_cpu_can_serve_it_sheds_and_memory_stays_flat(fleet):
     fleet.hooks("""
         @hooks.pre_llm_call

@@ -4,6 +4,7 @@ import json
 import shutil
 from contextlib import suppress
 
+import pytest
 from grpc import StatusCode
 from playwright.sync_api import expect
 
@@ -57,6 +58,7 @@ def take_snapshot(redis):
     return shutil.copy(redis.directory / "dump.rdb", redis.directory / "older.rdb")
 
 
+@pytest.mark.slow
 def test_a_flush_is_logged_counted_and_shown_and_a_restart_is_not(fleet, program):
     redis = fleet.own_redis()
     fleet.hooks(HOOKS)
@@ -122,6 +124,7 @@ async def test_new_events_and_counts_do_not_hide_what_a_snapshot_lacks(fleet, ca
     await queue.close()
 
 
+@pytest.mark.slow
 def test_a_failover_that_lost_only_unconfirmed_events_is_no_loss(fleet):
     replicated = Replicated(fleet)
     fleet.hooks("")

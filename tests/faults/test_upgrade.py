@@ -41,6 +41,8 @@ async def report(event):
     note(result="dead", attempt=event.attempt)
 """
 
+pytestmark = pytest.mark.slow
+
 
 @pytest.fixture
 def old(tmp_path_factory, program):

@@ -54,6 +54,7 @@ def assert_clean(fleet):
     until(lambda: not stray_keys(fleet.redis.client, fleet.namespace))
 
 
+@pytest.mark.slow
 def test_a_killed_workers_batch_is_taken_again_within_15_s_even_with_a_one_hour_hook(fleet, send):
     send("slow", "quick")
     first = fleet.worker()
@@ -111,6 +112,7 @@ def test_sigterm_stops_intake_and_lets_what_is_running_finish(fleet, send):
     assert (steps(fleet, "began"), steps(fleet, "ended"), fleet.count("events")) == ({0: 1}, {0: 1}, 1)
 
 
+@pytest.mark.slow
 def test_shutdown_has_a_deadline_when_redis_is_frozen(fleet, send):
     redis = fleet.own_redis()
     send("slow")
@@ -121,6 +123,7 @@ def test_shutdown_has_a_deadline_when_redis_is_frozen(fleet, send):
     assert "1 batches unsettled" in worker.log
 
 
+@pytest.mark.slow
 def test_an_event_that_kills_its_worker_is_a_dead_letter_alone(fleet, send):
     send(*["quick"] * 60, "poison", *["quick"] * 200)
     workers = [fleet.worker(*QUICK, wait=False)]
@@ -157,6 +160,7 @@ def test_a_worker_rides_out_restarts_of_redis_without_running_anything_twice(fle
 
 
 @pytest.mark.parametrize(("refused", "errors"), [("zscore", 100), ("expire", 20)], ids=["locking", "running"])
+@pytest.mark.slow
 def test_redis_errors_in_a_job_leak_no_slot(fleet, send, refused, errors):
     redis = fleet.own_redis()
     send(*["quick"] * 10)

@@ -53,6 +53,7 @@ def are_gone(processes):
 
 
 @pytest.mark.parametrize(("ending", "name"), [("terminate", "data"), ("kill", "a long, long path/" * 8)])
+@pytest.mark.slow
 def test_its_children_end_with_it_and_the_queue_outlives_it(alone, ending, name):
     data = alone.directory / name
     server = alone.front_end("--data-dir", data)
@@ -74,6 +75,7 @@ def test_its_children_end_with_it_and_the_queue_outlives_it(alone, ending, name)
     assert {"closed": record["pid"]} in alone.notes()
 
 
+@pytest.mark.slow
 def test_only_this_user_and_one_server_can_use_it_and_a_dead_worker_is_replaced(alone):
     data = alone.directory / "data"
     (alone.directory / "tenterhook.toml").write_text("# No policies.\n")
