@@ -2,7 +2,8 @@
 
 Five policies: `models`, `tools`, `loop_limit`, `rule` and `redact` with every kind, on each recorded request. The
 time is the whole chain's, from the payload's bytes to the encoded changes. Its baseline is a chain with one hook that
-only reads the messages. Nothing is remembered, so every message is scanned each time.
+only reads the messages. The requests come whole and in order, first to an engine that remembers what it has scanned,
+as it does by default, and then to one that remembers nothing. The large messages go to the second.
 
 Growth: the time for each byte of a 1 MB message over that of a 100 KB one, so 1 is linear. The figure is the worst of
 several texts, most of them made to be slow. `PIIMiddleware` is quadratic on some, so it gets only the first 20 KB, and
@@ -73,6 +74,7 @@ def measure(plan: Plan) -> Result:
     rounds = alternate(plan, {name: partial(side, plan, requests) for name, side in sides.items()})
     rows = [
         Row("Five policies, p95", "p95", "ms", READING, Target("under", 3)),
+        Row("Five policies, p95, with nothing remembered", "cold", "ms", READING),
         Row("Time for each byte, 1 MB over 100 KB, worst text", "growth", "times", READING, Target("under", 2)),
         Row("Five policies on 1 MB of prose", "prose", "ms", READING),
         Row("Five policies on 1 MB of the worst text", "worst", "ms", READING),
@@ -128,9 +130,11 @@ def _chain_figures(plan: Plan, hooks: Hooks, requests: list[dict]) -> Figures:
         return min([await seconds(engine, request) for _ in range(plan.size(3, 1))])
 
     async def run() -> Figures:
-        engine = Engine(Monitor(), budget_s=600, memory_bytes=0)
-        await engine.adopt(hook_set_of(hooks))
-        figures = percentiles_ms([await seconds(engine, request) for request in requests])
+        figures = {}
+        for name, options in (("p95", {}), ("cold", {"memory_bytes": 0})):
+            engine = Engine(Monitor(), budget_s=600, **options)
+            await engine.adopt(hook_set_of(hooks))
+            figures[name] = percentiles_ms([await seconds(engine, request) for request in requests])["p95"]
         pairs = zip(_texts(large // 10), _texts(large), strict=True)
         times = [(await best(engine, short), await best(engine, long)) for short, long in pairs]
         growth, worst = max(long / short / 10 for short, long in times), max(long for _, long in times)

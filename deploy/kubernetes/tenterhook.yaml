@@ -62,7 +62,7 @@ spec:
           readinessProbe: {httpGet: {path: /readyz, port: http}, periodSeconds: 2, timeoutSeconds: 2}
           livenessProbe: {httpGet: {path: /healthz, port: http}, periodSeconds: 10, timeoutSeconds: 5, failureThreshold: 6}
           resources:
-            requests: {cpu: "1", memory: 256Mi}
+            requests: {cpu: "1", memory: 512Mi}
             limits: {memory: 1Gi}
           securityContext: {allowPrivilegeEscalation: false}
           volumeMounts:
