@@ -11,7 +11,7 @@ import pytest
 import trustme
 
 from tenterhook import Client, ConfigError, Denied, HookFailed, Unavailable
-from tenterhook._client import front_ends
+from tenterhook._client.remote import front_ends
 from tenterhook._client.waiting import run
 from tests.support.processes import free_port
 from tests.support.v0alpha1 import AGENT, ORG, PACKAGE, FireHookRequest, FireHookResponse

@@ -15,8 +15,8 @@ import pytest
 from tenterhook import Client, HookFailed
 from tenterhook._client.backend import Ids, Outgoing
 from tenterhook._client.ledger import Ledger
-from tenterhook._client.outbox import NotSent, Outbox
-from tenterhook._client.versions import WIRE_VERSIONS
+from tenterhook._client.remote.outbox import NotSent, Outbox
+from tenterhook._client.remote.versions import WIRE_VERSIONS
 from tenterhook._wire.generated import hook_service_pb2 as v1
 from tenterhook._wire.status import RETRY
 from tests.service.test_v1 import IDS, call

@@ -142,6 +142,7 @@ def test_summaries_are_bounded_and_expire(front_ends, module_fleet):
         assert client.type(key) != b"zset" or client.zcard(key) <= 200
 
 
+@pytest.mark.slow
 def test_the_page(front_ends, module_fleet, program):
     with chromium(program("chromium")) as browser:
         page, problems, origins = browser.new_page(), [], set()

@@ -126,6 +126,7 @@ def test_a_guard_within_30_ms_is_heard_and_one_past_it_fails_the_call(fleet):
         assert [verdict(client, "pre_llm_call", {"Seconds": 0.035}) for _ in range(10)] == [None] * 10
 
 
+@pytest.mark.slow
 def test_recorded_conversations_through_two_front_ends_and_two_workers(fleet, traces, conversations):
     fleet.hooks(HOOKS)
     workers = [fleet.worker() for _ in range(2)]
@@ -162,6 +163,7 @@ def test_recorded_conversations_through_two_front_ends_and_two_workers(fleet, tr
     assert {each["pid"] for each in seen} <= {worker.pid for worker in workers}
 
 
+@pytest.mark.slow
 def test_the_bound_holds_exactly_across_two_front_ends(fleet):
     fleet.hooks(HOOKS)
     front_ends = [serve(fleet, "--max-queued", "1000") for _ in range(2)]

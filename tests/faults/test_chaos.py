@@ -190,6 +190,7 @@ def test_with_no_fault_there_is_no_duplicate(fleet):
 
 
 @pytest.mark.parametrize("kind", [Storm, OrderedStorm])
+@pytest.mark.slow
 def test_nothing_acknowledged_is_lost_to_kills_pauses_restarts_and_cuts(fleet, kind):
     server = fleet.own_redis("--appendfsync", "always")
     storm = kind(fleet)

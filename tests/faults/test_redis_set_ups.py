@@ -142,6 +142,7 @@ async def test_tls_that_is_told_to_check_less_connects_with_a_warning(fleet, cap
     assert "could pose as it" in caplog.text
 
 
+@pytest.mark.slow
 def test_no_password_appears_in_a_log_an_error_or_status(fleet):
     redis = fleet.own_redis("--requirepass", PASSWORD)
     fleet.hooks("")

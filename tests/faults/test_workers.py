@@ -142,6 +142,7 @@ def test_an_event_that_kills_its_worker_is_a_dead_letter_alone(fleet, send):
     assert_clean(fleet)
 
 
+@pytest.mark.slow
 def test_a_worker_rides_out_restarts_of_redis_without_running_anything_twice(fleet, send):
     redis = fleet.own_redis()
     send("slow")
@@ -173,6 +174,7 @@ def test_redis_errors_in_a_job_leak_no_slot(fleet, send, refused, errors):
     assert len(steps(fleet, "ended")) == 10
 
 
+@pytest.mark.slow
 def test_close_to_maxmemory_events_are_dropped_early_enough_to_drain_and_past_it_workers_say_why(fleet):
     redis = fleet.own_redis("--maxmemory", "12mb")
     fleet.hooks(HOOKS)

@@ -12,7 +12,7 @@ import msgpack
 import pytest
 
 from tenterhook import AsyncClient, Client, HookFailed, Unavailable
-from tenterhook._client import front_ends
+from tenterhook._client.remote import front_ends
 from tenterhook._work.memory import Memory
 from tenterhook._work.turns import Turns
 from tenterhook.host import v1_messages as messages

@@ -63,7 +63,7 @@ class _ClientBase:
     def _open(self, target: str | Sequence[str] | HookSet, monitor: Monitor, options: ClientOptions) -> None:
         # Imported here, so that a hooks file does not load gRPC.
         from tenterhook._client.local import Local
-        from tenterhook._client.remote import Remote
+        from tenterhook._client.remote.backend import Remote
 
         checked = Options.checked(options)
         self._hook_set = target if isinstance(target, HookSet) else None

@@ -11,9 +11,9 @@ from google.protobuf.message import DecodeError
 from grpc import StatusCode
 
 from tenterhook._client.backend import Answer, Unreachable
-from tenterhook._client.front_ends import FrontEnd
-from tenterhook._client.stream import CallStream
-from tenterhook._client.versions import answer_in
+from tenterhook._client.remote.front_ends import FrontEnd
+from tenterhook._client.remote.stream import CallStream
+from tenterhook._client.remote.versions import answer_in
 from tenterhook._history.changes import Edit
 from tenterhook._history.sending import Sent
 from tenterhook._model.denials import clip

@@ -19,8 +19,8 @@ from typing import Any
 import grpc
 
 from tenterhook._client.backend import Unreachable
-from tenterhook._client.dialling import Dialler, HostPort
-from tenterhook._client.stream import CallStream
+from tenterhook._client.remote.dialling import Dialler, HostPort
+from tenterhook._client.remote.stream import CallStream
 from tenterhook._model.failures import log
 from tenterhook._wire.status import RETRY
 from tenterhook.errors import Unavailable

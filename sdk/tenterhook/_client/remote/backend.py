@@ -1,4 +1,4 @@
-"""The back end that calls front ends. It uses gRPC's threaded channels, which belong to no event loop."""
+"""Each kind of call, on gRPC's threaded channels, which belong to no event loop."""
 
 from collections.abc import Callable, Mapping, Sequence
 from concurrent.futures import Future
@@ -11,13 +11,13 @@ from google.protobuf.message import DecodeError
 from grpc import StatusCode
 
 from tenterhook._client.backend import STREAMS_REPLIES, Answer, Ids, Outgoing
-from tenterhook._client.dialling import Dialler, addresses_in, check_not_forked
-from tenterhook._client.front_ends import HEALTH_CHECK, FrontEnd, FrontEnds
 from tenterhook._client.ledger import Ledger
 from tenterhook._client.options import Options
-from tenterhook._client.outbox import NotSent, Outbox
-from tenterhook._client.remote_attempt import Attempt, described
-from tenterhook._client.versions import WIRE_VERSIONS
+from tenterhook._client.remote.attempt import Attempt, described
+from tenterhook._client.remote.dialling import Dialler, addresses_in, check_not_forked
+from tenterhook._client.remote.front_ends import HEALTH_CHECK, FrontEnd, FrontEnds
+from tenterhook._client.remote.outbox import NotSent, Outbox
+from tenterhook._client.remote.versions import WIRE_VERSIONS
 from tenterhook._model.denials import clip
 from tenterhook._wire import v1
 from tenterhook._wire.generated.hook_service_pb2 import ListEnforcingPointsRequest, ListEnforcingPointsResponse

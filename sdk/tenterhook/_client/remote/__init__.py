@@ -1,0 +1,1 @@
+"""The back end that calls front ends over gRPC."""
