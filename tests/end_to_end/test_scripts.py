@@ -117,7 +117,7 @@ def test_tests_add_the_dev_extra_and_pass_on_arguments_and_status(machine):
     machine.run("test", "-n", "0", status=5)
     assert machine.calls(" -m ") == [
         "python -m pip install --editable .[dev]",
-        "python -m pytest -n 3 --dist loadfile --no-loadscope-reorder -n 0",
+        "python -m pytest -n 3 --dist loadfile --no-loadscope-reorder -m not slow -n 0",
     ]
     assert machine.run("demo") == ""
 
