@@ -22,7 +22,7 @@ from tenterhook._engine.lane import Lane
 from tenterhook._engine.monitor import Monitor, Outcome
 from tenterhook._engine.rate import Rates
 from tenterhook._engine.rewrite import Encode, Rewrite
-from tenterhook._history.changes import Edit, Forgotten, History
+from tenterhook._history.changes import Edit, Forgotten, History, size_on_wire
 from tenterhook._history.receiving import fire
 from tenterhook._model import tracing
 from tenterhook._model.denials import clip, for_caller
@@ -51,7 +51,7 @@ __all__ = [  # noqa: RUF022
     # Running them
     "BUDGET_S", "Encode", "Engine", "Lane", "Monitor", "Outcome", "Rewrite", "Verdict", "run_loop",
     # Conversations that travel as changes
-    "MEMORY_BYTES", "Edit", "Forgotten", "History", "Memory", "fire",
+    "MEMORY_BYTES", "Edit", "Forgotten", "History", "Memory", "fire", "size_on_wire",
     # What a fleet shares
     "MAX_REMEMBERED", "MAX_TOTALS", "MAX_TRACKED", "OPEN_S", "Breaker", "Key", "Slot", "CounterStore", "Rates",
     # Events and their ids

@@ -16,7 +16,7 @@ from tenterhook._model.failures import log
 from tenterhook._model.names import MAX_ID_BYTES, UUID, normal_id, suggest
 from tenterhook._model.payload import fold
 from tenterhook._model.points import POINTS
-from tenterhook._wire import within_limit
+from tenterhook._wire import check_size, within_limit
 from tenterhook._wire.values import as_json
 from tenterhook.errors import ConfigError, NeedsApproval, PayloadError, TenterhookError, Unavailable
 
@@ -53,7 +53,7 @@ class Core:
         whole = dict(payload) if isinstance(payload, Mapping) else as_json(payload)
         sent = parts.histories.split(ids, whole) if self.options.wire == "v1" else None
         data = parts.backend.encode(as_json({**whole, sent.field: None} if sent else whole))
-        within_limit(data, len(sent.branch.data) if sent else 0)
+        check_size(len(data) + (len(sent.branch.data) if sent else 0))
         event = Outgoing(parts.new_id(), point, ids, data, tracing.current(), sent)
         try:
             changes, asks, edit = yield from with_retries(parts.backend, partial(parts.backend.fire, event), timeout_s)

@@ -15,7 +15,7 @@ from tenterhook._client.options import Options
 from tenterhook._engine.engine import Engine
 from tenterhook._engine.event_loop import run_loop
 from tenterhook._engine.monitor import Monitor
-from tenterhook._history.changes import Forgotten
+from tenterhook._history.changes import Forgotten, size_on_wire
 from tenterhook._history.receiving import fire
 from tenterhook._model import tracing
 from tenterhook._model.denials import for_caller
@@ -102,7 +102,7 @@ class Local:
     async def _fire(self, event: Outgoing, deadline: float) -> Answer:
         payload = payload_from(MSGPACK, event.payload, read_only=True)
         header, history = _header(event, self._is_dry_run), event.sent.history() if event.sent else None
-        size = len(event.payload) + (sum(map(len, history.messages)) if history else 0)
+        size = len(event.payload) + size_on_wire(history)
         work = self._engine.work(header.org_id, size, answer_by(deadline))
         try:
             (rewrite, refusal, hook), edit = await fire(self._engine, header, payload, write_fields, history, work)

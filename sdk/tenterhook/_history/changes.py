@@ -24,3 +24,8 @@ class Edit(NamedTuple):
 
 class Forgotten(Exception):
     """The base is not remembered here, so every message must be sent."""
+
+
+def size_on_wire(history: History | None) -> int:
+    """Of the messages that a call sends apart from its payload."""
+    return sum(map(len, history.messages)) if history else 0

@@ -12,17 +12,16 @@ from msgspec import msgpack
 from tenterhook._engine.chain import Verdict
 from tenterhook._engine.engine import Engine
 from tenterhook._engine.rewrite import Encode
-from tenterhook._history.changes import REWRITTEN, Edit, Forgotten, History
+from tenterhook._history.changes import REWRITTEN, Edit, Forgotten, History, size_on_wire
 from tenterhook._model.events import Header
 from tenterhook._model.frozen import FrozenList
 from tenterhook._model.payload import Payload, UnreadablePayload
-from tenterhook._wire import MAX_PAYLOAD_BYTES, msgpack_reader
+from tenterhook._wire import check_size, msgpack_reader
 from tenterhook._wire.json_values import TOO_MANY
 from tenterhook._work.memory import size_of
 from tenterhook._work.work import Note, Work, continued, shared_start
 from tenterhook.errors import PayloadError
 
-_TOO_LARGE = "the payload is larger than the limit of 16 MiB"
 # A byte of msgpack can become 72 of memory.
 _MAX_MEMORY_BYTES = 128 * 2**20
 _GROUP_BYTES, _GROUP_MESSAGES = 8192, 16
@@ -64,7 +63,7 @@ async def fire(
 
     With a history, changes to `Messages` are in the edit, and not in the verdict's bytes.
     """
-    size = work.size - (sum(map(len, history.messages)) if history else 0)
+    size = work.size - size_on_wire(history)
     try:
         # Now, or a caller's mistake would count against the first hook to read it.
         await work.run(payload.check, size=size // 8)
@@ -82,7 +81,7 @@ async def fire(
         others = {name: value for name, value in changes.items() if name != "Messages"}
         data = encode(others) if others else b""
         if "Messages" in changes and not (edits and edits[0][1].messages is changes["Messages"]):
-            edits[:] = [_edit(conversation.messages, changes["Messages"], answered, MAX_PAYLOAD_BYTES - len(data))]
+            edits[:] = [_edit(conversation.messages, changes["Messages"], answered, len(data))]
         return data
 
     try:
@@ -108,8 +107,7 @@ async def _received(session_id: str, history: History, work: Work) -> _Conversat
     new = _Conversation()
     new.lengths, new.sizes, messages = base.lengths[:keep], base.sizes[: keep + 1], []
     new.lengths.extend(accumulate(map(len, history.messages), initial=base.lengths[keep]))
-    if new.lengths[-1] > MAX_PAYLOAD_BYTES:
-        raise PayloadError(_TOO_LARGE)
+    check_size(new.lengths[-1])
     for group, length in _groups(history.messages):
         for message, size in await work.run(partial(_decoded, group), size=length // 8):
             messages.append(message)
@@ -145,7 +143,7 @@ def _decoded(parts: list[bytes]) -> list[tuple[Any, int]]:
     return [(message, size_of(message) + 100) for message in fields[""]]
 
 
-def _edit(given: list[Any], rewritten: Sequence[Any], last: _Answered, room: int) -> tuple[Edit, _Answered]:
+def _edit(given: list[Any], rewritten: Sequence[Any], last: _Answered, other_bytes: int) -> tuple[Edit, _Answered]:
     reusable = len(last.sources)
     if last.valid_below < last.given and max(last.sources, default=REWRITTEN) >= last.valid_below:
         reusable = next(compress(count(), map(last.valid_below.__le__, last.sources)))
@@ -168,8 +166,8 @@ def _edit(given: list[Any], rewritten: Sequence[Any], last: _Answered, room: int
                 parts += [data] if data else []
     except UnicodeEncodeError:
         raise PayloadError("a string holds a lone surrogate, which UTF-8 cannot carry") from None
-    if (length := sum(map(len, parts))) + 4 * (len(sources) + len(parts)) > room:
-        raise PayloadError(_TOO_LARGE)
+    length = sum(map(len, parts))
+    check_size(other_bytes + length + 4 * (len(sources) + len(parts)))
     size = last.size * keep // (len(last.sources) or 1) + length + 300 * len(parts) + 50 * len(sources)
     edit = Edit(next(_edit_ids), keep, sources, parts)
     return edit, _Answered(edit.id, rewritten, last.sources[:keep] + array("i", sources), len(given), len(given), size)

@@ -6,7 +6,7 @@ from time import monotonic
 from tenterhook.errors import PayloadError
 
 MAX_MESSAGE_BYTES = 16 * 1024 * 1024
-MAX_PAYLOAD_BYTES = MAX_MESSAGE_BYTES - 2048  # The rest is for the ids, or for a denial.
+_MAX_PAYLOAD_BYTES = MAX_MESSAGE_BYTES - 2048  # The rest is for the ids, or for a denial.
 
 
 def service_descriptors() -> bytes:
@@ -14,9 +14,13 @@ def service_descriptors() -> bytes:
     return (files(__name__) / "generated" / "services.binpb").read_bytes()
 
 
-def within_limit(payload: bytes, sent_apart: int = 0) -> bytes:
-    if len(payload) + sent_apart > MAX_PAYLOAD_BYTES:
+def check_size(payload_bytes: int) -> None:
+    if payload_bytes > _MAX_PAYLOAD_BYTES:
         raise PayloadError("the payload is larger than the limit of 16 MiB")
+
+
+def within_limit(payload: bytes) -> bytes:
+    check_size(len(payload))
     return payload
 
 

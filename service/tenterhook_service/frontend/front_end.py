@@ -20,6 +20,7 @@ from tenterhook.host import (
     fire,
     log,
     payload_from,
+    size_on_wire,
     tracing,
     write_fields,
 )
@@ -110,7 +111,7 @@ class FrontEnd:
         """With a history, it may also raise `Forgotten`."""
         header = header_of(event, self._engine.new_id, blocking=True)
         caller.authorize(header.org_id)
-        size = len(event.payload) + (sum(map(len, history.messages)) if history else 0)
+        size = len(event.payload) + size_on_wire(history)
         with self._firing.admitted(size, header.org_id), _span("fire", "SERVER", header, event, caller):
             payload = payload_from(event.encoding, event.payload, read_only=True)
             work = self._engine.work(header.org_id, size, deadline)

@@ -17,7 +17,7 @@ from google.protobuf.message import DecodeError
 from grpc._cython import cygrpc  # type: ignore[attr-defined]
 
 from tenterhook._client.waiting import after_this_round
-from tenterhook._history.changes import History
+from tenterhook._history.changes import History, size_on_wire
 from tenterhook._wire import v1
 from tenterhook._wire.generated.hook_service_pb2 import Answer, FireStreamRequest, FireStreamResponse
 
@@ -63,7 +63,7 @@ class CallStream:
 
     def send(self, number: int, request: bytes, history: History | None, ends: float, listener: Listener) -> None:
         self._listeners[number] = listener
-        size = len(request) + (sum(map(len, history.messages)) if history else 0)
+        size = len(request) + size_on_wire(history)
         (self._large if size > _FRAME_BYTES else self._small).append(_Call(number, request, history, ends, size))
         after_this_round(self._flush)
         if self.is_over and (unanswered := self._listeners.pop(number, None)):
