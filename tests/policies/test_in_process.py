@@ -20,15 +20,9 @@ from tenterhook.host import hook_set_of
 from tenterhook.policies import _shared
 from tenterhook.policies._redact.redactor import _REWRITTEN
 from tenterhook.testing import fire
+from tests.support.policies import YEAR, using
 
 SECRET = "whsec_" + base64.b64encode(b"k" * 32).decode()
-YEAR = 366 * 86_400
-
-
-def using(policy, **settings):
-    hooks = Hooks(policy_revision="r1")
-    hooks.use(policy, **settings)
-    return hooks
 
 
 def code_of(hooks, point, payload, **ids):

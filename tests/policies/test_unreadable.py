@@ -8,14 +8,7 @@ import pytest
 from tenterhook import Client, Denied, Hooks, PayloadError, policies
 from tenterhook.testing import fire
 from tests.support.agents import calls, result, says, user
-
-YEAR = 366 * 86_400
-
-
-def using(policy, **settings):
-    hooks = Hooks()
-    hooks.use(policy, **settings)
-    return hooks
+from tests.support.policies import YEAR, using
 
 
 def refusal(hooks, point, payload, **ids):
