@@ -34,8 +34,7 @@ class _Drain:
     def __init__(self, queue: Queue, events: int, bench: Bench) -> None:
         self._queue, self._events, self._bench = queue, events, bench
         self._turns: list[tuple[float, float]] = []
-        # A rewrite of the append-only file would take a core from whichever side ran next.
-        bench.redis.config_set("auto-aof-rewrite-percentage", 0)
+        bench.forbid_redis_to_rewrite()
         self._worker = queue.worker(bench, events)
         self._worker.freeze()
         queue.fill(bench, events)

@@ -4,7 +4,8 @@ import re
 import shutil
 import subprocess
 import time
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from pathlib import Path
 from typing import NamedTuple
 
@@ -25,12 +26,22 @@ class Call(NamedTuple):
     answered: float
 
 
-def paced(target: str, method: str, requests: Sequence[bytes], per_second: float) -> list[Call]:
-    """One caller on a fixed timetable. Time a call from `due`, and a stall counts against all that it delays."""
-    calls = []
+@contextmanager
+def calling(target: str, method: str) -> Iterator[grpc.UnaryUnaryMultiCallable]:
     with grpc.insecure_channel(target, [("grpc.enable_http_proxy", 0)]) as channel:
         grpc.channel_ready_future(channel).result(PATIENCE_S)
-        send = channel.unary_unary(_path(method))
+        yield channel.unary_unary(_path(method))
+
+
+def latencies(target: str, method: str, requests: Sequence[bytes], per_second: float) -> list[float]:
+    """The seconds from when each call was due, so that a stall counts against all the calls that it delays."""
+    return [call.answered - call.due for call in paced(target, method, requests, per_second)]
+
+
+def paced(target: str, method: str, requests: Sequence[bytes], per_second: float) -> list[Call]:
+    """One caller on a fixed timetable."""
+    calls = []
+    with calling(target, method) as send:
         start = time.monotonic() + 0.01
         for number, request in enumerate(requests):
             due = start + number / per_second

@@ -2,6 +2,7 @@
 
 import os
 import re
+import shutil
 import signal
 import socket
 import subprocess
@@ -22,7 +23,7 @@ T = TypeVar("T")
 
 PATIENCE_S = 60
 PERSISTENCE = {"appendonly": "yes", "appendfsync": "everysec", "save": "", "maxmemory-policy": "noeviction"}
-_ROOT = Path(__file__).parents[2]
+ROOT = Path(__file__).parents[2]
 
 
 class RunFailed(Exception):
@@ -47,7 +48,7 @@ class Process:
     def __init__(self, command: Sequence[str], log: Path, variables: Mapping[str, str]) -> None:
         # The user's own settings must not change what is measured.
         inherited = {key: value for key, value in os.environ.items() if not key.startswith("TENTERHOOK_")}
-        environment = {**inherited, "PYTHONPATH": str(_ROOT), **variables}
+        environment = {**inherited, "PYTHONPATH": str(ROOT), **variables}
         self._log = log
         with log.open("w") as output:
             self._popen = subprocess.Popen(
@@ -110,6 +111,10 @@ class Bench:
         command = [sys.executable, "-m", module, *map(str, arguments)]
         return self.start(module.rpartition(".")[2], command, variables)
 
+    def forbid_redis_to_rewrite(self) -> None:
+        """A rewrite of the append-only file would take a core from whatever is being measured."""
+        self.redis.config_set("auto-aof-rewrite-percentage", 0)
+
     def let_redis_rest(self) -> None:
         """A large fill starts a rewrite of the append-only file, which would take a core from what follows."""
 
@@ -124,6 +129,24 @@ class Bench:
 def fresh_bench() -> Iterator[Bench]:
     with tempfile.TemporaryDirectory(prefix="tenterhook-benchmark-") as directory, ExitStack() as stack:
         yield Bench(Path(directory), stack)
+
+
+def install(directory: Path, versions: str, pip_arguments: Sequence[object], *then: Sequence[object]) -> Path:
+    """Gives peers an environment of their own, unless it has these versions already. Returns its Python."""
+    python, installed = directory / "bin" / "python", directory / "installed"
+    if not installed.exists() or installed.read_text() != versions:
+        if missing := [command[0] for command in then if not shutil.which(str(command[0]))]:
+            raise RunFailed(f"the peers need {missing[0]}")
+        print(f"  installing the peers in {directory}", file=sys.stderr)
+        for command in (
+            [sys.executable, "-m", "venv", "--clear", "--without-pip", directory],
+            [sys.executable, "-m", "pip", "--python", python, "install", "--quiet", *pip_arguments],
+            *then,
+        ):
+            if (done := subprocess.run(list(map(str, command)), capture_output=True, text=True)).returncode:
+                raise RunFailed(f"the peers could not be installed:\n{done.stderr}")
+        installed.write_text(versions)
+    return python
 
 
 def _free_port() -> int:

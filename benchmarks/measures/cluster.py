@@ -69,7 +69,7 @@ def _through(
     events: int,
     workers: int = 1,
     per_second: int = 0,
-    is_old: int = False,
+    is_old: bool = False,
 ) -> Figures:
     def cpu_s() -> list[float]:
         return [sum(info[f"used_cpu_{kind}"] for kind in ("user", "sys")) for info in (s.info("cpu") for s in servers)]

@@ -19,11 +19,10 @@ import json
 import time
 from functools import partial
 
-import grpc
 import msgpack
 
 from benchmarks.harness import load
-from benchmarks.harness.processes import Bench, Process, expect
+from benchmarks.harness.processes import Bench
 from benchmarks.harness.results import US, Result, Row, Target, percentiles_ms
 from benchmarks.harness.rounds import Figures, Plan, alternate
 from benchmarks.sides import agents, first_release, nothing, ours
@@ -32,6 +31,8 @@ from benchmarks.sides.nothing import NOTHING
 
 SHORT, ALONE, HALFWAY = "a step at 20 KB", "the light org alone", "after 50,000"
 _PER_SECOND = 150
+_SMALL_CALLS = (8000, 100)
+_NO_BLOCKING_HOOK = ("--hooks", "benchmarks.programs.slow_hook")
 _FLOODS = {"16 large": 16, "64 large": 64, "small": 0}
 
 
@@ -58,81 +59,64 @@ def measure(plan: Plan) -> Result:
 
 def _ours(plan: Plan, bench: Bench) -> Figures:
     target, file = agents.front_end(bench).target, agents.recorded(plan, bench)
-    first = agents.seconds(
-        agents.start(bench, "grow", target, file, *plan.size((4_000_000, 8_000_000), (40_000, 80_000)))
-    )[0]
+    first_bytes, last_bytes = plan.size((4_000_000, 8_000_000), (40_000, 80_000))
     figures = {
-        "first": first * 1000,
-        "step": _ms(agents.start(bench, "steps", target, file, plan.size(1_000_000, 40_000), plan.size(200, 5))),
-        "rate": _small_calls(plan, bench, target, {}),
-        "paced": _ms(agents.start(bench, "conversations", agents.front_end(bench).target, file, _PER_SECOND)),
-        "unpaced": _ms(agents.start(bench, "conversations", agents.front_end(bench).target, file, 0)),
+        "first": agents.seconds(bench, "grow", target, file, first_bytes, last_bytes)[0] * 1000,
+        "step": _p50_ms(bench, "steps", target, file, plan.size(1_000_000, 40_000), plan.size(200, 5)),
+        "rate": agents.rate(bench, "small_calls", target, plan.size(*_SMALL_CALLS)),
+        # Each has a new front end, which has seen none of the recorded calls.
+        "paced": _p50_ms(bench, "conversations", agents.front_end(bench).target, file, _PER_SECOND),
+        "unpaced": _p50_ms(bench, "conversations", agents.front_end(bench).target, file, 0),
+        "no hook": _p50_ms(bench, "conversations", ours.serve(bench, *_NO_BLOCKING_HOOK).target, file, 0),
     }
-    figures["no hook"] = _ms(
-        agents.start(
-            bench, "conversations", agents.front_end(bench, "--hooks", "benchmarks.programs.slow_hook").target, file, 0
-        )
-    )
-    calls = plan.size(400, 5)
-    figures["alone"] = _ms(agents.start(bench, "light", target, calls), "p99")
+
+    def light_p99_ms() -> float:
+        return percentiles_ms(agents.seconds(bench, "light", target, plan.size(400, 5)))["p99"]
+
+    figures["alone"] = light_p99_ms()
     for name, callers in _FLOODS.items():
         job = ("large_calls", target, file, callers, 300_000) if callers else ("small_calls", target, 10**9)
-        (flood := agents.start(bench, *job)).logged("began")
-        figures[name] = _ms(agents.start(bench, "light", target, calls), "p99")
+        flood = agents.start(bench, *job)
+        flood.logged("began")
+        figures[name] = light_p99_ms()
         flood.kill()
     return figures
 
 
 def _short_steps(plan: Plan, bench: Bench) -> Figures:
-    return {
-        "step": _ms(
-            agents.start(
-                bench, "steps", agents.front_end(bench).target, agents.recorded(plan, bench), 20_000, plan.size(200, 5)
-            )
-        )
-    }
+    target, file = agents.front_end(bench).target, agents.recorded(plan, bench)
+    return {"step": _p50_ms(bench, "steps", target, file, 20_000, plan.size(200, 5))}
 
 
 def _first_release(plan: Plan, bench: Bench) -> Figures:
     variables = first_release.variables(bench)
-    return {"rate": _small_calls(plan, bench, agents.front_end(bench, variables=variables).target, variables)}
+    target = agents.front_end(bench, variables).target
+    return {"rate": agents.rate(bench, "small_calls", target, plan.size(*_SMALL_CALLS), variables=variables)}
 
 
 def _nothing(plan: Plan, bench: Bench) -> Figures:
-    target, requests = nothing.front_end(bench).target, []
+    target, requests, unpaced = nothing.front_end(bench).target, [], []
     for messages in json.loads(agents.recorded(plan, bench).read_text()):
         ends = (place for place, message in enumerate(messages) if message["role"] == "assistant")
         requests += [msgpack.packb({"Model": "gpt-4o", "Messages": messages[:end]}) for end in ends]
     load.paced(target, "Fire", requests[:50], _PER_SECOND)
-    paced = [call.answered - call.due for call in load.paced(target, "Fire", requests, _PER_SECOND)]
-    with grpc.insecure_channel(target, [("grpc.enable_http_proxy", 0)]) as channel:
-        send, unpaced = channel.unary_unary("/tenterhook.v1.HookService/Fire"), []
+    paced = load.latencies(target, "Fire", requests, _PER_SECOND)
+    with load.calling(target, "Fire") as send:
         for request in requests:
             began = time.perf_counter()
             send(request, timeout=5)
             unpaced.append(time.perf_counter() - began)
-    return {"paced": percentiles_ms(paced)["p50"]} | dict.fromkeys(
-        ["unpaced", "no hook"], percentiles_ms(unpaced)["p50"]
-    )
+    unpaced_ms = percentiles_ms(unpaced)["p50"]
+    return {"paced": percentiles_ms(paced)["p50"], "unpaced": unpaced_ms, "no hook": unpaced_ms}
 
 
 def _memory(plan: Plan, bench: Bench) -> Figures:
     server, figures = agents.front_end(bench), {}
     for when in ("halfway", "end"):
-        expect(
-            "failed calls",
-            agents.figures(agents.start(bench, "sessions", server.target, plan.size(50_000, 100)))["failed"],
-            0,
-        )
+        agents.rate(bench, "sessions", server.target, plan.size(50_000, 100))
         figures[when] = server.process.memory_mib()
     return figures | {"counted": ours.metric(server, "tenterhook_remembered_bytes") / 2**20}
 
 
-def _small_calls(plan: Plan, bench: Bench, target: str, variables: dict[str, str]) -> float:
-    figures = agents.figures(agents.start(bench, "small_calls", target, plan.size(8000, 100), variables=variables))
-    expect("failed calls", figures["failed"], 0)
-    return figures["rate"]
-
-
-def _ms(agent: Process, percentile: str = "p50") -> float:
-    return percentiles_ms(agents.seconds(agent))[percentile]
+def _p50_ms(bench: Bench, *job: object) -> float:
+    return percentiles_ms(agents.seconds(bench, *job))["p50"]

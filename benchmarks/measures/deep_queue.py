@@ -36,28 +36,26 @@ class _Queue:
     def __init__(self, bench: Bench, depth: int, timed: int) -> None:
         self._bench, self._depth, self._timed, self._sent = bench, depth, timed, 0
         # Or the fill would be followed by minutes of rewriting; both sides drain with the file as it is.
-        bench.redis.config_set("auto-aof-rewrite-percentage", 0)
-        self._worker = ours.Tenterhook().worker(bench, 0)
+        bench.forbid_redis_to_rewrite()
+        self._queue = ours.Tenterhook()
+        self._worker = self._queue.worker(bench, 0)
         self._worker.freeze()
         self._top_up()
 
     def drain(self) -> Figures:
         self._top_up()
-        finished, began = self._count("finished"), monotonic()
+        finished, began = self._queue.finished(self._bench), monotonic()
         self._worker.thaw()
-        until("the events to finish", lambda: self._count("finished") - finished >= self._timed)
+        until("the events to finish", lambda: self._queue.finished(self._bench) - finished >= self._timed)
         self._worker.freeze()
-        rate = (self._count("finished") - finished) / (monotonic() - began)
+        rate = (self._queue.finished(self._bench) - finished) / (monotonic() - began)
         counts = self._bench.redis.hmget(Keys().state, "finished", "events")
         expect("events finished or queued", sum(map(int, counts)), self._sent)
         expect("dead letters", self._bench.redis.xlen(Keys().dead), 0)
         return {"rate": rate, "memory": self._worker.memory_mib()}
 
     def _top_up(self) -> None:
-        while (lacking := self._depth - self._count("events")) > 0:
-            events = ours.envelopes(self._timed, ours.Tenterhook.encoding)[:lacking]
+        while (lacking := self._depth - self._queue.unfinished(self._bench)) > 0:
+            events = ours.envelopes(self._timed, self._queue.encoding)[:lacking]
             asyncio.run(ours.put(self._bench.redis_url, events))
             self._sent += len(events)
-
-    def _count(self, name: str) -> int:
-        return int(self._bench.redis.hget(Keys().state, name) or 0)

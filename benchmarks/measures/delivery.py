@@ -44,10 +44,8 @@ class _Queue(ours.Tenterhook):
 
     def envelopes(self, events: int) -> list[Envelope]:
         return [
-            each._replace(
-                hooks=[self.owed], org_id=f"org-{number % self.orgs}", session_id=f"s{number % self.sessions}"
-            )
-            for number, each in enumerate(ours.envelopes(events, MSGPACK))
+            each._replace(hooks=[self.owed], org_id=f"org-{n % self.orgs}", session_id=f"s{n % self.sessions}")
+            for n, each in enumerate(ours.envelopes(events, MSGPACK))
         ]
 
     def fill(self, bench: Bench, events: int) -> None:
@@ -92,7 +90,7 @@ def _numbers(workers: list[Process], label: str) -> list[float]:
 
 
 def _quiet(backlog: int, events: int, bench: Bench) -> Figures:
-    bench.redis.config_set("auto-aof-rewrite-percentage", 0)
+    bench.forbid_redis_to_rewrite()
     return {hook: _quiet_p99_ms(_Queue(owed=hook), backlog, events, bench) for hook in ("quick", "slow")}
 
 
@@ -145,8 +143,7 @@ def _refused(events: int, status: int, bench: Bench) -> Figures:
     with ThreadingHTTPServer(("127.0.0.1", 0), Receiver) as server:
         threading.Thread(target=server.serve_forever, daemon=True).start()
         variables = {"BENCHMARK_URL": f"http://127.0.0.1:{server.server_port}", "BENCHMARK_SECRET": "whsec_" + "A" * 32}
-        flags = ["--hooks", f"benchmarks.programs.{queue.hooks}", "--redis", bench.redis_url]
-        bench.python("tenterhook_service", "worker", *flags, variables=variables)
+        ours.work(bench, "--hooks", f"benchmarks.programs.{queue.hooks}", variables=variables)
         until("the queue to drain", lambda: not queue.unfinished(bench))
         server.shutdown()
     expect("requests accepted", sum(min(count, _ACCEPTED_A_SECOND) for count in by_second.values()), events)

@@ -13,8 +13,6 @@ from collections.abc import Callable
 from functools import partial
 from time import perf_counter, sleep
 
-import grpc
-
 from benchmarks.harness import load
 from benchmarks.harness.events import IDS, tool_result
 from benchmarks.harness.processes import PATIENCE_S, Bench, expect
@@ -24,7 +22,6 @@ from benchmarks.measures.fire_hook_async import REQUEST, WARM_UP
 from benchmarks.sides import nothing, ours
 from benchmarks.sides.nothing import NOTHING
 from tenterhook import Client
-from tenterhook._wire.v0alpha1 import SERVICE
 
 UNARY = "a unary `FireHookAsync`"
 _PAUSE_S = 0.0005
@@ -59,8 +56,8 @@ def _emit(calls: int, events: int, bench: Bench) -> Figures:
 
 def _unary(calls: int, bench: Bench) -> Figures:
     queue = ours.Tenterhook()
-    with grpc.insecure_channel(queue.front_end(bench).target, [("grpc.enable_http_proxy", 0)]) as channel:
-        cost = _mean_us(partial(channel.unary_unary(f"/{SERVICE}/FireHookAsync"), REQUEST, PATIENCE_S), calls)
+    with load.calling(queue.front_end(bench).target, "FireHookAsync") as send:
+        cost = _mean_us(partial(send, REQUEST, PATIENCE_S), calls)
     expect("events queued", queue.unfinished(bench), WARM_UP + calls)
     return {"cost": cost}
 

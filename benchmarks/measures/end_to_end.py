@@ -20,12 +20,8 @@ def measure(plan: Plan) -> Result:
     sides = {name: partial(_run, tuned(plan, name), peer_events) for name in CANDIDATES}
     rounds = alternate(plan, {US: partial(_run, Tenterhook(), events), **sides})
     best = fastest(rounds, sides)
-    rows = [
-        Row(
-            "`emit` to hook, sustained", "rate", "events/s", name, Target("ratio at least", 5) if name == best else None
-        )
-        for name in sides
-    ]
+    row = partial(Row, "`emit` to hook, sustained", "rate", "events/s")
+    rows = [row(name, Target("ratio at least", 5) if name == best else None) for name in sides]
     return Result(rounds, rows, [f"{events:,} events, and {peer_events:,} for each peer."])
 
 

@@ -13,7 +13,7 @@ from collections.abc import Iterator
 from functools import partial
 
 from benchmarks.harness import load, payloads
-from benchmarks.harness.processes import Bench, RunFailed, expect
+from benchmarks.harness.processes import Bench, RunFailed
 from benchmarks.harness.results import US, Result, Row, Target, percentiles_ms
 from benchmarks.harness.rounds import FRONT_END, Figures, Plan, alternate, cpu_per_event
 from benchmarks.sides import Server, nothing, ours
@@ -33,14 +33,12 @@ def measure(plan: Plan) -> Result:
     calls = plan.size(max(len(recorded), FEWEST_CALLS), 20)
     requests = payloads.llm_requests(calls)
     parts = [requests[first :: plan.rounds] for first in range(plan.rounds)]
-    rounds = alternate(
-        plan,
-        {
-            US: partial(_ours, iter(parts), "hooks", 1),
-            THREE: partial(_ours, iter(parts), "three_hooks", 3),
-            NOTHING: partial(_baseline, iter(parts)),
-        },
-    )
+    sides = {
+        US: partial(_ours, iter(parts), "hooks", 1),
+        THREE: partial(_ours, iter(parts), "three_hooks", 3),
+        NOTHING: partial(_baseline, iter(parts)),
+    }
+    rounds = alternate(plan, sides)
     rows = [
         Row("`FireHook` p50", "p50", "ms", NOTHING),
         Row("`FireHook` p95", "p95", "ms", NOTHING, Target("ratio at most", 3)),
@@ -57,7 +55,7 @@ def measure(plan: Plan) -> Result:
 def _ours(parts: Iterator[list[bytes]], hooks: str, count: int, bench: Bench) -> Figures:
     server, requests = ours.Tenterhook(hooks=hooks).front_end(bench), next(parts)
     figures, runs = _time(server, requests), count * (len(requests[:WARM_UP]) + len(requests))
-    expect("runs of the hook", ours.metric(server, "tenterhook_hook_runs_total", outcome="ok"), runs)
+    ours.expect_hook_runs(server, runs)
     return figures
 
 
@@ -68,5 +66,5 @@ def _baseline(parts: Iterator[list[bytes]], bench: Bench) -> Figures:
 def _time(server: Server, requests: list[bytes]) -> Figures:
     load.paced(server.target, "FireHook", requests[:WARM_UP], PER_SECOND)
     with cpu_per_event(len(requests), {FRONT_END: server.process}) as cpu:
-        calls = load.paced(server.target, "FireHook", requests, PER_SECOND)
-    return percentiles_ms([call.answered - call.due for call in calls]) | cpu
+        seconds = load.latencies(server.target, "FireHook", requests, PER_SECOND)
+    return percentiles_ms(seconds) | cpu

@@ -18,10 +18,9 @@ import os
 import subprocess
 import sys
 from dataclasses import asdict
-from pathlib import Path
 
 from benchmarks.harness import payloads
-from benchmarks.harness.processes import RunFailed
+from benchmarks.harness.processes import ROOT, RunFailed
 from benchmarks.harness.results import Result, Row, Target
 from benchmarks.harness.rounds import Plan
 from benchmarks.sides.gateways import BARE, GUARDED, NO_HOOKS, PEERS, install_peers
@@ -49,7 +48,7 @@ def measure(plan: Plan) -> Result:
     offline += ["sh", "-c", 'PATH=$PATH:/usr/sbin:/sbin ip link set lo up && exec "$@"', "sh"]
     command = [*offline, sys.executable, "-m", "benchmarks.programs.gateway.rounds", json.dumps(asdict(plan))]
     variables = {name: os.environ[name] for name in ("PATH", "TENTERHOOK_TRACES") if name in os.environ}
-    with subprocess.Popen(command, cwd=Path(__file__).parents[2], env=variables, stdout=subprocess.PIPE) as run:
+    with subprocess.Popen(command, cwd=ROOT, env=variables, stdout=subprocess.PIPE) as run:
         try:
             printed, _ = run.communicate()
         finally:

@@ -44,15 +44,11 @@ def _untroubled(events: int, requests: list[bytes], bench: Bench) -> Figures:
 
 def _drain(events: int, also_owed: list[str], bench: Bench) -> float:
     bench.redis.flushall()
-    asyncio.run(
-        ours.put(
-            bench.redis_url,
-            [e._replace(hooks=[*e.hooks, *also_owed]) for e in ours.envelopes(events, ours.Tenterhook.encoding)],
-        )
-    )
+    queue = ours.Tenterhook(hooks="hanging_hooks")
+    envelopes = [each._replace(hooks=[*each.hooks, *also_owed]) for each in ours.envelopes(events, queue.encoding)]
+    asyncio.run(ours.put(bench.redis_url, envelopes))
     bench.let_redis_rest()
-    flags = ["--hooks", "benchmarks.programs.hanging_hooks", "--redis", bench.redis_url]
-    worker = bench.python("tenterhook_service", "worker", *flags, variables=tally.expecting(events))
+    worker = queue.worker(bench, events)
     arrivals = tally.Arrivals.awaited(worker)
     worker.kill()
     expect("runs of the hook", arrivals.runs, events)
@@ -64,5 +60,4 @@ def _fire(requests: list[bytes], bench: Bench, *, frozen: bool) -> Figures:
     load.paced(server.target, "FireHook", requests[:WARM_UP], PER_SECOND)
     if frozen:
         bench.redis_process.freeze()
-    calls = load.paced(server.target, "FireHook", requests, PER_SECOND)
-    return percentiles_ms([call.answered - call.due for call in calls])
+    return percentiles_ms(load.latencies(server.target, "FireHook", requests, PER_SECOND))

@@ -12,7 +12,7 @@ import msgpack
 
 from benchmarks.harness import load, payloads
 from benchmarks.harness.events import IDS
-from benchmarks.harness.processes import Bench, expect
+from benchmarks.harness.processes import Bench
 from benchmarks.harness.results import US, Result, Row, Target, percentiles_ms
 from benchmarks.harness.rounds import Figures, Plan, alternate
 from benchmarks.sides import Server, nothing, ours
@@ -33,9 +33,7 @@ def measure(plan: Plan) -> Result:
 
     def on_ours(bench: Bench) -> Figures:
         figures = _time(server := ours.Tenterhook().front_end(bench), requests, calls)
-        expect(
-            "runs of the hook", ours.metric(server, "tenterhook_hook_runs_total", outcome="ok"), 2 * (calls + _WARM_UP)
-        )
+        ours.expect_hook_runs(server, 2 * (calls + _WARM_UP))
         return figures
 
     def on_baseline(program: str, bench: Bench) -> Figures:
@@ -61,7 +59,7 @@ def _conversation(size: int) -> dict[str, object]:
 
 def _time(server: Server, requests: dict[str, bytes], calls: int) -> Figures:
     def median_ms(method: str) -> float:
-        timed = load.paced(server.target, method, [requests[method]] * (_WARM_UP + calls), _PER_SECOND)[_WARM_UP:]
-        return percentiles_ms([call.answered - call.due for call in timed])["p50"]
+        seconds = load.latencies(server.target, method, [requests[method]] * (_WARM_UP + calls), _PER_SECOND)
+        return percentiles_ms(seconds[_WARM_UP:])["p50"]
 
     return {method: median_ms(method) for method in requests}

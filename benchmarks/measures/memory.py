@@ -21,9 +21,8 @@ PAYLOAD = "its payload"
 
 def measure(plan: Plan) -> Result:
     events = plan.size(10_000, 300)
-    rounds = alternate(
-        replace(plan, rounds=1), {US: partial(_fill, Tenterhook(), events), "arq": partial(_fill, Arq(), events)}
-    )
+    sides = {US: partial(_fill, Tenterhook(), events), "arq": partial(_fill, Arq(), events)}
+    rounds = alternate(replace(plan, rounds=1), sides)
     rounds[PAYLOAD] = [{"bytes": len(msgpack.packb(tool_result(0)))}]
     row = partial(Row, "Redis memory for a queued event", "bytes", "bytes")
     return Result(rounds, [row(PAYLOAD, Target("ratio at most", 1.25)), row("arq")])

@@ -41,7 +41,7 @@ def measure(plan: Plan) -> Result:
     unloaded: list[Figures] = []
 
     def time_both(server: Server, bench: Bench) -> Figures:
-        bench.redis.config_set("auto-aof-rewrite-percentage", 0)
+        bench.forbid_redis_to_rewrite()
         load.paced(server.target, "FireHook", requests[: WARM_UP // 5], _PER_SECOND)
         return {each: _p95_beside(each, calls[each], halves[each], requests, server, bench) for each in calls}
 
@@ -71,5 +71,4 @@ def _p95_beside(method: str, calls: int, rate: float, timed: list[bytes], server
 
 
 def _p95(timed: list[bytes], server: Server) -> float:
-    answers = load.paced(server.target, "FireHook", timed, _PER_SECOND)
-    return percentiles_ms([call.answered - call.due for call in answers])["p95"]
+    return percentiles_ms(load.latencies(server.target, "FireHook", timed, _PER_SECOND))["p95"]

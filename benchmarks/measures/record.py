@@ -20,7 +20,7 @@ from benchmarks.harness import payloads
 from benchmarks.harness.processes import Bench, expect, fresh_bench, until
 from benchmarks.harness.results import US, Result, Row, Target, percentiles_ms
 from benchmarks.harness.rounds import Figures, Plan, alternate, take_turns
-from benchmarks.sides import agents
+from benchmarks.sides import agents, ours
 from tenterhook import Client, Hooks
 from tenterhook.host import Prices
 from tenterhook_service.record import reading, writing
@@ -56,12 +56,12 @@ def _calls(plan: Plan, is_on: bool, bench: Bench) -> Figures:
     config = bench.directory / "tenterhook.toml"
     config.write_text(agents.POLICIES.read_text() + '\n[[policy]]\nuse = "record"\n' * is_on)
     if is_on:
-        bench.python("tenterhook_service", "worker", "--config", config, "--redis", bench.redis_url).logged("ready")
-    target = agents.front_end(bench, "--config", config).target
+        ours.work(bench, "--config", config)
+    target = ours.serve(bench, "--config", config).target
     database = database_at("sqlite:///sessions.db", bench.directory)
 
     def run(org_id: str, *job: object) -> list[float]:
-        seconds = agents.seconds(agents.start(bench, *job))
+        seconds = agents.seconds(bench, *job)
         found = partial(reading.newest, database, reading.Wanted(org_id), most=1000)
         if is_on:
             until("every call to be recorded", lambda: sum(each.about["calls"] for each in found()) >= len(seconds))

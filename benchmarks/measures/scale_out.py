@@ -32,6 +32,6 @@ def _drain(workers: int, each: int, bench: Bench) -> Figures:
     queue.fill(bench, events)
     until("the queue to empty", lambda: queue.unfinished(bench) == 0)
     rate = events / (monotonic() - began)
-    expect("events finished", int(bench.redis.hget(Keys().state, "finished")), events)
+    expect("events finished", queue.finished(bench), events)
     expect("dead letters", bench.redis.xlen(Keys().dead), 0)
     return {"rate": rate}

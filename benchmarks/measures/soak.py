@@ -16,7 +16,6 @@ from benchmarks.harness.results import US, Result, Row, Target
 from benchmarks.harness.rounds import Figures, Plan
 from benchmarks.sides.ours import Tenterhook
 from tenterhook import Client, Denied
-from tenterhook_workers.queue.keys import Keys
 
 EARLY = "after two minutes"
 _CALLS_PER_SECOND, _EVENTS_PER_CALL = 50, 10
@@ -46,6 +45,6 @@ def measure(plan: Plan) -> Result:
                     early = memory()
             late = memory()
         until("the queue to empty", lambda: queue.unfinished(bench) == 0)
-        expect("events finished", int(bench.redis.hget(Keys().state, "finished")), calls * _EVENTS_PER_CALL + denials)
+        expect("events finished", queue.finished(bench), calls * _EVENTS_PER_CALL + denials)
     rows = [Row(f"Memory of {name} at the end", name, "MiB", EARLY, Target("ratio at most", 1.1)) for name in late]
     return Result({US: [late], EARLY: [early]}, rows)

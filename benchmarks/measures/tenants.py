@@ -11,14 +11,13 @@ second at a time, until the new revision is in force, so that time is rounded up
 
 import json
 import time
-import urllib.request
 from functools import partial
 
 from benchmarks.harness import load
 from benchmarks.harness.processes import PATIENCE_S, Bench, RunFailed
 from benchmarks.harness.results import US, Result, Row, Target, percentiles_ms
 from benchmarks.harness.rounds import Figures, Plan, alternate
-from benchmarks.sides import agents
+from benchmarks.sides import ours
 from tenterhook.host import v1_messages
 
 ONE = "Tenterhook, one org"
@@ -62,23 +61,21 @@ def _request(org: int) -> bytes:
 
 def _run(orgs: int, calls: int, bench: Bench) -> Figures:
     (path := bench.directory / "tenterhook.toml").write_text(_config(orgs, 0.8))
-    front_end = agents.front_end(bench, "--config", path).process
-    target, http = front_end.logged(r"front end ready: gRPC on (\S+), HTTP on (\S+),").groups()
+    server = ours.serve(bench, "--config", path)
     requests = [_request(number * 7919 % orgs) for number in range(calls)]
 
     def timed(count: int) -> list[float]:
-        return [call.answered - call.due for call in load.paced(target, "Fire", requests[:count], PER_SECOND)]
+        return load.latencies(server.target, "Fire", requests[:count], PER_SECOND)
 
     timed(50)
-    figures = percentiles_ms(timed(calls)) | {"memory": front_end.memory_mib()}
-    with urllib.request.build_opener(urllib.request.ProxyHandler({})).open(f"http://{http}/metrics") as response:
-        figures["series"] = sum(line.startswith(b"tenterhook_hook_") for line in response)
+    figures = percentiles_ms(timed(calls)) | {"memory": server.process.memory_mib()}
+    figures["series"] = sum(line.startswith("tenterhook_hook_") for line in ours.metrics_page(server).splitlines())
 
     path.write_text(_config(orgs, 0.9))
     saved, reloading = time.monotonic(), []
-    while "is in force" not in front_end.log:
+    while "is in force" not in server.process.log:
         if time.monotonic() > saved + PATIENCE_S:
-            raise RunFailed(f"the file was not reloaded:\n{front_end.log}")
+            raise RunFailed(f"the file was not reloaded:\n{server.process.log}")
         reloading += timed(PER_SECOND)
     figures["reload"] = time.monotonic() - saved
     return figures | {"reloading p99": percentiles_ms(reloading)["p99"], "slowest": max(reloading) * 1000}

@@ -6,17 +6,13 @@ from pathlib import Path
 from benchmarks.harness import payloads
 from benchmarks.harness.processes import Bench, Process, expect
 from benchmarks.harness.rounds import Plan
-from benchmarks.sides import Server
+from benchmarks.sides import Server, ours
 
 POLICIES = Path(__file__).parents[1] / "programs/policies.toml"
 
 
-def front_end(bench: Bench, *flags: object, variables: dict[str, str] | None = None) -> Server:
-    addresses = ["--redis", bench.redis_url, "--listen", "127.0.0.1:0", "--http", "127.0.0.1:0"]
-    process = bench.python(
-        "tenterhook_service", "serve", *addresses, *(flags or ("--config", POLICIES)), variables=variables
-    )
-    return Server(process, process.logged(r"gRPC on (\S+),")[1])
+def front_end(bench: Bench, variables: dict[str, str] | None = None) -> Server:
+    return ours.serve(bench, "--config", POLICIES, variables=variables)
 
 
 def recorded(plan: Plan, bench: Bench) -> Path:
@@ -26,14 +22,23 @@ def recorded(plan: Plan, bench: Bench) -> Path:
     return file
 
 
-def start(bench: Bench, *arguments: object, variables: dict[str, str] | None = None) -> Process:
-    return bench.python("benchmarks.programs.agent", *arguments, variables=variables)
+def start(bench: Bench, *job: object, variables: dict[str, str] | None = None) -> Process:
+    return bench.python("benchmarks.programs.agent", *job, variables=variables)
 
 
-def figures(agent: Process):
+def _figures(agent: Process):
     return json.loads(agent.logged(r"figures: (.*)\n")[1])
 
 
-def seconds(agent: Process) -> list[float]:
-    expect("failed calls", (found := figures(agent)).count(None), 0)
+def seconds(bench: Bench, *job: object) -> list[float]:
+    """Runs a job that times each of its calls."""
+    found = _figures(start(bench, *job))
+    expect("failed calls", found.count(None), 0)
     return found
+
+
+def rate(bench: Bench, *job: object, variables: dict[str, str] | None = None) -> float:
+    """Runs a job that makes many calls at once."""
+    found = _figures(start(bench, *job, variables=variables))
+    expect("failed calls", found["failed"], 0)
+    return found["rate"]

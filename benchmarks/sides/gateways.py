@@ -1,16 +1,12 @@
 """Model gateways in front of one scripted provider: ours, a bare pass-through, LiteLLM's proxy and Portkey's."""
 
 import json
-import shutil
 import socket
-import subprocess
-import sys
 from collections.abc import Mapping
-from pathlib import Path
 from typing import NamedTuple
 
-from benchmarks.harness.processes import Bench, Process, RunFailed, until
-from benchmarks.sides import Server
+from benchmarks.harness.processes import ROOT, Bench, Process, install, until
+from benchmarks.sides import Server, ours
 
 DIRECT, BARE, NO_HOOKS, GUARDED = "no gateway", "bare aiohttp", "Tenterhook, no hooks", "Tenterhook, guarded"
 LITELLM, PORTKEY = PEERS = "LiteLLM 1.108.22", "Portkey 1.15.2"
@@ -18,8 +14,8 @@ LITELLM, PORTKEY = PEERS = "LiteLLM 1.108.22", "Portkey 1.15.2"
 _LITELLM, _PORTKEY = "litellm[proxy]==1.108.22", "@portkey-ai/gateway@1.15.2"
 # With the newest that Portkey allows, every stream fails with "TypeError: immutable".
 _HONO = "@hono/node-server@1.13.5"
-_INSTALLED = Path(__file__).parents[2] / ".tools" / "gateways"
-_POLICIES = Path(__file__).parents[1] / "programs" / "gateway" / "policies.toml"
+_INSTALLED = ROOT / ".tools" / "gateways"
+_POLICIES = ROOT / "benchmarks" / "programs" / "gateway" / "policies.toml"
 # The network namespace is this run's own, so every port is free.
 _LITELLM_PORT, _PORTKEY_PORT = 4000, 8787
 
@@ -31,20 +27,8 @@ class Gateway(NamedTuple):
 
 
 def install_peers() -> None:
-    done, wanted = _INSTALLED / "installed", f"{_LITELLM} {_PORTKEY} {_HONO}"
-    if done.exists() and done.read_text() == wanted:
-        return
-    if not shutil.which("npm"):
-        raise RunFailed("Portkey's gateway needs Node and npm")
-    print("  installing LiteLLM and Portkey", file=sys.stderr)
-    for command in (
-        [sys.executable, "-m", "venv", "--clear", "--without-pip", _INSTALLED],
-        [sys.executable, "-m", "pip", "--python", _INSTALLED / "bin" / "python", "install", "--quiet", _LITELLM],
-        ["npm", "install", "--ignore-scripts", "--prefix", _INSTALLED, "--legacy-peer-deps", _HONO, _PORTKEY],
-    ):
-        if (run := subprocess.run(command, capture_output=True, text=True)).returncode:
-            raise RunFailed(f"the peers could not be installed:\n{run.stderr}")
-    done.write_text(wanted)
+    npm = ["npm", "install", "--ignore-scripts", "--prefix", _INSTALLED, "--legacy-peer-deps", _HONO, _PORTKEY]
+    install(_INSTALLED, f"{_LITELLM} {_PORTKEY} {_HONO}", [_LITELLM], npm)
 
 
 def start_all(bench: Bench) -> dict[str, Gateway]:
@@ -63,9 +47,7 @@ def start_all(bench: Bench) -> dict[str, Gateway]:
 
 
 def _ours(bench: Bench, upstream: str, *hooks: object) -> Gateway:
-    listeners = [each for flag in ("--listen", "--http", "--gateway") for each in (flag, "127.0.0.1:0")]
-    flags = [*hooks, *listeners, "--redis", bench.redis_url, "--openai-upstream", upstream]
-    process = bench.python("tenterhook_service", "serve", *flags)
+    process = ours.serve(bench, *hooks, "--gateway", "127.0.0.1:0", "--openai-upstream", upstream).process
     return Gateway(process, process.logged(r"gateway on (\S+),")[1])
 
 

@@ -2,7 +2,7 @@
 
 import asyncio
 import urllib.request
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import cache
 
@@ -12,7 +12,7 @@ from prometheus_client.parser import text_string_to_metric_families
 
 from benchmarks.harness import tally
 from benchmarks.harness.events import IDS, tool_result
-from benchmarks.harness.processes import PATIENCE_S, Bench, Process
+from benchmarks.harness.processes import PATIENCE_S, Bench, Process, expect
 from benchmarks.sides import Server
 from tenterhook._model.names import event_ids
 from tenterhook._wire import structs
@@ -37,26 +37,10 @@ class Tenterhook:
 
     def front_end(self, bench: Bench) -> Server:
         # A long budget costs the same, and lets a stall show as a slow call rather than end the run.
-        flags = ["--listen", "127.0.0.1:0", "--http", "127.0.0.1:0", "--budget-ms", 10_000]
-        process = bench.python(
-            "tenterhook_service",
-            "serve",
-            "--hooks",
-            f"benchmarks.programs.{self.hooks}",
-            "--redis",
-            bench.redis_url,
-            *flags,
-            variables=dict(self.variables),
-        )
-        return Server(process, process.logged(_READY)[1])
+        return serve(bench, *self._hooks_flags, "--budget-ms", 10_000, variables=dict(self.variables))
 
     def worker(self, bench: Bench, events: int) -> Process:
-        flags = ["--hooks", f"benchmarks.programs.{self.hooks}", "--redis", bench.redis_url]
-        process = bench.python(
-            "tenterhook_service", "worker", *flags, variables=tally.expecting(events) | dict(self.variables)
-        )
-        process.logged("worker ready")
-        return process
+        return work(bench, *self._hooks_flags, variables=tally.expecting(events) | dict(self.variables))
 
     def producer(self, bench: Bench, events: int) -> Process:
         return bench.python("benchmarks.programs.emitter", self.front_end(bench).target, events)
@@ -67,14 +51,41 @@ class Tenterhook:
     def unfinished(self, bench: Bench) -> int:
         return int(bench.redis.hget(Keys().state, "events") or 0)
 
+    def finished(self, bench: Bench) -> int:
+        return int(bench.redis.hget(Keys().state, "finished") or 0)
+
+    @property
+    def _hooks_flags(self) -> list[str]:
+        return ["--hooks", f"benchmarks.programs.{self.hooks}"]
+
+
+def serve(bench: Bench, *flags: object, variables: Mapping[str, str] | None = None) -> Server:
+    addresses = ["--redis", bench.redis_url, "--listen", "127.0.0.1:0", "--http", "127.0.0.1:0"]
+    process = bench.python("tenterhook_service", "serve", *addresses, *flags, variables=variables)
+    return Server(process, process.logged(_READY)[1])
+
+
+def work(bench: Bench, *flags: object, variables: Mapping[str, str] | None = None) -> Process:
+    process = bench.python("tenterhook_service", "worker", "--redis", bench.redis_url, *flags, variables=variables)
+    process.logged("worker ready")
+    return process
+
+
+def metrics_page(front_end: Server) -> str:
+    without_proxy = urllib.request.build_opener(urllib.request.ProxyHandler({}))
+    with without_proxy.open(f"http://{front_end.process.logged(_READY)[2]}/metrics", timeout=PATIENCE_S) as response:
+        return response.read().decode()
+
 
 def metric(front_end: Server, name: str, **labels: str) -> float:
     """The sum of the series that have these labels."""
-    without_proxy = urllib.request.build_opener(urllib.request.ProxyHandler({}))
-    with without_proxy.open(f"http://{front_end.process.logged(_READY)[2]}/metrics", timeout=PATIENCE_S) as response:
-        families = text_string_to_metric_families(response.read().decode())
+    families = text_string_to_metric_families(metrics_page(front_end))
     samples = (sample for family in families for sample in family.samples if sample.name == name)
     return sum(sample.value for sample in samples if labels.items() <= sample.labels.items())
+
+
+def expect_hook_runs(front_end: Server, runs: int) -> None:
+    expect("runs of the hook", metric(front_end, "tenterhook_hook_runs_total", outcome="ok"), runs)
 
 
 @cache

@@ -1,16 +1,12 @@
 """taskiq, dramatiq and saq, each with one job for each event."""
 
-import subprocess
-import sys
 from dataclasses import dataclass
 from functools import cache
-from pathlib import Path
 
 from benchmarks.harness import tally
-from benchmarks.harness.processes import Bench, Process, RunFailed
+from benchmarks.harness.processes import ROOT, Bench, Process, install
 
-_REQUIREMENTS = Path(__file__).parents[1] / "peers.txt"
-_ENVIRONMENT = Path(__file__).parents[2] / ".tools" / "peers"
+_REQUIREMENTS = ROOT / "benchmarks" / "peers.txt"
 
 
 @dataclass(frozen=True)
@@ -54,12 +50,4 @@ CANDIDATES = {
 
 @cache
 def _python() -> str:
-    python, installed = _ENVIRONMENT / "bin" / "python", _ENVIRONMENT / "installed"
-    if not installed.exists() or installed.read_text() != _REQUIREMENTS.read_text():
-        print("  installing the peers", file=sys.stderr)
-        install = [sys.executable, "-m", "pip", "--python", python, "install", "--quiet", "-r", _REQUIREMENTS]
-        for command in ([sys.executable, "-m", "venv", "--clear", "--without-pip", _ENVIRONMENT], install):
-            if (done := subprocess.run(command, capture_output=True, text=True)).returncode:
-                raise RunFailed(f"the peers could not be installed:\n{done.stderr}")
-        installed.write_text(_REQUIREMENTS.read_text())
-    return str(python)
+    return str(install(ROOT / ".tools" / "peers", _REQUIREMENTS.read_text(), ["-r", _REQUIREMENTS]))

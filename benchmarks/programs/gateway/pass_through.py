@@ -1,11 +1,12 @@
 """The least that a proxy on aiohttp can do. It reads nothing, and answers in one write when it can."""
 
-import asyncio
 import sys
 
 import aiohttp
 import uvloop
 from aiohttp import web
+
+from benchmarks.programs.gateway.http_server import serve
 
 _FORWARDED = ("Authorization", "Content-Type")
 
@@ -24,11 +25,7 @@ async def main(upstream):
                 await response.write(chunk)
             return response
 
-    runner = web.ServerRunner(web.Server(forward, handler_cancellation=True, access_log=None))
-    await runner.setup()
-    await web.TCPSite(runner, "127.0.0.1", 0, backlog=2048).start()
-    print(f"ready on 127.0.0.1:{runner.addresses[0][1]}", flush=True)
-    await asyncio.Event().wait()
+    await serve(forward)
 
 
 uvloop.run(main(sys.argv[1]))

@@ -6,6 +6,8 @@ import json
 import uvloop
 from aiohttp import web
 
+from benchmarks.programs.gateway.http_server import serve
+
 _FRAME = {"id": "chatcmpl-1", "created": 1, "model": "gpt-4o"}
 _CALL = {"id": "call_1", "type": "function", "function": {"name": "tool_1", "arguments": '{"reservation": "ZFA04Y"}'}}
 _MESSAGE = {"role": "assistant", "content": "Certainly. I will look that up for you.", "tool_calls": [_CALL]}
@@ -41,12 +43,4 @@ async def answer(request):
     return response
 
 
-async def main():
-    runner = web.ServerRunner(web.Server(answer, handler_cancellation=True, access_log=None))
-    await runner.setup()
-    await web.TCPSite(runner, "127.0.0.1", 0, backlog=2048).start()
-    print(f"ready on 127.0.0.1:{runner.addresses[0][1]}", flush=True)
-    await asyncio.Event().wait()
-
-
-uvloop.run(main())
+uvloop.run(serve(answer))

@@ -6,7 +6,7 @@ import resource
 import signal
 import sys
 from contextlib import suppress
-from itertools import count, cycle, islice
+from itertools import chain, count, cycle, islice
 from statistics import median
 from time import perf_counter
 
@@ -35,9 +35,8 @@ _orgs = count()
 
 
 def body_of(messages: list[dict], **more: object) -> bytes:
-    return json.dumps(
-        {"model": "gpt-4o", "messages": messages, "tools": _TOOLS, **more}, separators=(",", ":")
-    ).encode()
+    body = {"model": "gpt-4o", "messages": messages, "tools": _TOOLS, **more}
+    return json.dumps(body, separators=(",", ":")).encode()
 
 
 def steps_of(messages: list[dict]) -> list[list[dict]]:
@@ -59,8 +58,9 @@ class Connection:
 
     async def first_words(self, body: bytes) -> float:
         """The seconds until they came."""
-        headers = {"Host": self.gateway.address, "Authorization": "Bearer sk-dummy-for-the-benchmark"}
-        headers |= {
+        headers = {
+            "Host": self.gateway.address,
+            "Authorization": "Bearer sk-dummy-for-the-benchmark",
             "Content-Type": "application/json",
             "Content-Length": len(body),
             "Tenterhook-Org": f"org-{self.org}",
@@ -150,10 +150,8 @@ async def run(plan: Plan, gateways: dict[str, Gateway]) -> dict[str, list[dict[s
     recorded = payloads.recorded_messages()
     steps = list(map(steps_of, recorded))
     conversations = [list(map(body_of, each)) for each in steps]
-    whole = list(islice(cycle(body for each in conversations for body in each), plan.size(600, 20)))
-    streamed = [
-        body_of(each, stream=True) for each in islice(cycle(s for each in steps for s in each), plan.size(60, 4))
-    ]
+    whole = list(islice(cycle(chain(*conversations)), plan.size(600, 20)))
+    streamed = [body_of(each, stream=True) for each in islice(cycle(chain(*steps)), plan.size(60, 4))]
     long = long_history(recorded, plan.size(1_000_000, 50_000), plan.size(12, 2))
     proxies = {name: each for name, each in gateways.items() if name != DIRECT}
     openings = [each[0] for each in steps]
