@@ -59,7 +59,9 @@ def _litellm(bench: Bench, upstream: str) -> Gateway:
         "general_settings": {"disable_spend_logs": True, "master_key": "sk-dummy-for-the-benchmark"},
     }
     (path := bench.directory / "litellm.yaml").write_text(json.dumps(config))
-    command = [_INSTALLED / "bin" / "litellm", "--config", path, "--host", "127.0.0.1", "--port", _LITELLM_PORT]
+    # Through its Python, since the script's first line names the checkout that installed it, which may have moved.
+    program = [_INSTALLED / "bin" / "python", _INSTALLED / "bin" / "litellm"]
+    command = [*program, "--config", path, "--host", "127.0.0.1", "--port", _LITELLM_PORT]
     variables = {"LITELLM_MODE": "PRODUCTION", "LITELLM_LOG": "ERROR", "LITELLM_LOCAL_MODEL_COST_MAP": "True"}
     process = bench.start("litellm", list(map(str, command)), variables)
     until("LiteLLM to listen", lambda: _is_listening(_LITELLM_PORT))
