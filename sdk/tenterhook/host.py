@@ -62,38 +62,3 @@ from tenterhook._work.work import Work, continued, digest_of
 from tenterhook.policies._cost import Prices, dollars_of, import_prices, usage_of
 from tenterhook.policies._quota import allowances, dollars_text, usage_estimates, window_ends
 from tenterhook.policies._shared import import_libraries
-
-__all__ = [  # noqa: RUF022
-    # Loading hooks
-    "Hook", "HookSet", "PolicySet", "TextFile", "as_config_error", "build_each", "find_policy", "hook_set_of",
-    "import_libraries", "is_async", "load_policy_set", "names_a_file", "place_in", "read_policies", "read_text",
-    "orgs_in", "settings_as_written",
-    # Running them
-    "BUDGET_S", "Encode", "Engine", "Lane", "Monitor", "Outcome", "Rewrite", "Verdict", "run_loop",
-    "AnsweredCall",
-    # Conversations that travel as changes
-    "MEMORY_BYTES", "Edit", "Forgotten", "History", "Memory", "fire", "size_on_wire",
-    # What a fleet shares
-    "MAX_REMEMBERED", "MAX_TOTALS", "MAX_TRACKED", "OPEN_S", "Breaker", "Key", "Slot", "CounterStore", "Rates",
-    "Addition",
-    # Events and their ids
-    "MAX_ID_BYTES", "POINTS", "UUID", "Header", "normal_id",
-    # Payloads and the wires
-    "DETAILS_KEY", "JSON", "MAX_MESSAGE_BYTES", "MSGPACK", "STRUCT", "Status", "answer_by", "payload_from",
-    "service_descriptors", "status_of", "structs", "v0alpha1", "v1", "v1_messages", "write_fields",
-    # Conversations, and what they cost
-    "ROLES", "calls_in", "chat", "events_of", "member", "messages_in", "tools_in", "usage_estimates",
-    "masked", "Prices", "dollars_of", "import_prices", "usage_of", "allowances", "dollars_text", "window_ends",
-    # The model APIs in the chat format
-    "Api", "Chat", "Completions", "Entry", "Messages", "Native", "PartedApi", "Reply", "Responses", "Revision",
-    "Tokens", "ToolUse", "estimated_tokens", "objects", "paragraphs_like", "paragraphs_of", "parse_arguments",
-    "patched", "role_of", "string", "text_key", "text_of", "tokens_in",
-    # Firing from inside a front end
-    "MAX_VALUES", "ModelCall", "Payload", "Points", "ToolCall", "Work", "continued", "derived", "digest_of", "fold",
-    "freeze", "is_recurring", "recurring",
-    # Firing from a command
-    "ClientOptions", "HostClient",
-    # Messages, logs and spans, which carry no payload
-    "as_plain_denial", "for_caller", "clip", "describe", "exception_text", "ids_of", "log", "raised_at", "suggest",
-    "tracing",
-]  # fmt: skip
