@@ -4,7 +4,7 @@ from tenterhook._client.clients import AsyncClient, AsyncSession, Client, Sessio
 from tenterhook._loop.agent_loop import AgentLoop
 from tenterhook._loop.compaction import Compaction
 from tenterhook._loop.events import StepDone, TextDelta, TurnDone, TurnFailed, TurnInterrupted
-from tenterhook._loop.model import Model
+from tenterhook._loop.inference import Model
 from tenterhook._model.events import (
     Event,
     OnApproval,

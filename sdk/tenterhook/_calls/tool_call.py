@@ -1,4 +1,4 @@
-"""One tool call, from `pre_tool_call` to `post_tool_call`."""
+"""One tool call, from `pre_tool_call` to `post_tool_call`, and the text that the model gets from it."""
 
 import json
 from collections.abc import Iterator, Mapping, Sequence
@@ -8,7 +8,6 @@ from time import monotonic
 from typing import Any, NamedTuple
 
 from tenterhook._calls.points import Points, inside_tool
-from tenterhook._calls.tool_text import as_text, explain, text_of_failure
 from tenterhook._chat.build import Message, parts_of
 from tenterhook._chat.messages import parse_arguments, text_of
 from tenterhook._model.denials import as_plain_denial, is_for_caller
@@ -138,3 +137,29 @@ def _finite(arguments: Mapping[str, Any]) -> Mapping[str, Any]:
     except ValueError:
         raise PayloadError("NaN and infinity are not JSON") from None
     return arguments
+
+
+def as_text(result: object) -> str:
+    if isinstance(result, str):
+        return result
+    import pydantic_core
+
+    return pydantic_core.to_json(result, serialize_unknown=True).decode()
+
+
+def explain(error: BaseException, *, has_run: bool = False) -> str:
+    """What the model gets in place of a result."""
+    # Told that a payment was denied when only its receipt was, a model would pay again.
+    ran = "The tool ran, but its result was withheld. " if has_run else ""
+    if isinstance(error, Denied):
+        return f"{ran}Denied: {error}"
+    return f"{ran}Error: {error if isinstance(error, TenterhookError) else type(error).__name__}"
+
+
+def text_of_failure(error: Exception) -> str:
+    """For what a tool itself raised. A denial is that of a sub-agent, or of a check inside the tool."""
+    return explain(error) if isinstance(error, Denied) else f"Error: {type(error).__name__}: {error}"
+
+
+def not_approved() -> Denied:
+    return Denied("not_approved", "a person did not approve this call")

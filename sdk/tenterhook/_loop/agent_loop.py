@@ -2,28 +2,25 @@
 
 import asyncio
 import os
+import threading
 import uuid
 from collections.abc import AsyncGenerator, Awaitable, Callable, Iterable, Mapping, Sequence
 from contextlib import aclosing
 from dataclasses import replace
 from typing import Any
+from weakref import WeakKeyDictionary
 
-from tenterhook._calls.points import Points
+from tenterhook._calls.points import Points, check_wire
 from tenterhook._calls.session_start import SessionRules, start_session
 from tenterhook._chat.build import Message
 from tenterhook._chat.checks import user_message, whole_history
 from tenterhook._client.clients import AsyncClient, Client
-from tenterhook._loop import callbacks
-from tenterhook._loop.clients import clients_for
 from tenterhook._loop.compaction import Compaction, compacted
 from tenterhook._loop.events import TurnDone, TurnEnd, TurnEvent, TurnFailed, TurnInterrupted
-from tenterhook._loop.history import History
-from tenterhook._loop.journal import Journal
-from tenterhook._loop.model import Model
+from tenterhook._loop.history import History, Journal
+from tenterhook._loop.inference import Model, Setup
 from tenterhook._loop.scope import Scope
-from tenterhook._loop.setup import Setup
-from tenterhook._loop.tool_calls import Gate
-from tenterhook._loop.tools import Tool
+from tenterhook._loop.tools import Gate, Tool, call_function
 from tenterhook._loop.turn import Turn
 from tenterhook._model.failures import describe, log
 from tenterhook._model.frozen import freeze
@@ -34,6 +31,9 @@ from tenterhook._operations.runner import Runner
 from tenterhook._registry.hook_set import HookSet
 from tenterhook._registry.hooks import Hooks, hook_set_of
 from tenterhook.errors import ConfigError, Denied, PayloadError
+
+_clients: WeakKeyDictionary[Hooks, AsyncClient] = WeakKeyDictionary()
+_making_a_client = threading.Lock()
 
 
 class AgentLoop:
@@ -105,7 +105,7 @@ class AgentLoop:
         if resumed and session_id and normal_id(str(session_id)) != normal_id(resumed):
             raise ConfigError(f"{journal} is the journal of session {resumed!r}, not of {str(session_id)!r}")
         coordinates = Coordinates(resumed or str(session_id or uuid.uuid4()), str(uuid.uuid4()))
-        points = Points(clients_for(hooks, client), (org_id, agent_id, coordinates.session_id), user_id)
+        points = Points(_clients_for(hooks, client), (org_id, agent_id, coordinates.session_id), user_id)
         self._scope = Scope(runner, points, coordinates, agent_id)
         self._rules: SessionRules | None = None
         self._one_at_a_time = asyncio.Lock()
@@ -127,9 +127,8 @@ class AgentLoop:
     @tools.setter
     def tools(self, functions: Iterable[Callable[..., Any]] | None) -> None:
         if functions and (isinstance(functions, str) or not isinstance(functions, Iterable)):
-            raise ConfigError(
-                f"tools= takes a list of functions, as in tools=[search], not a {type(functions).__name__}"
-            )
+            kind = type(functions).__name__
+            raise ConfigError(f"tools= takes a list of functions, as in tools=[search], not a {kind}")
         tools: dict[str, Tool] = {}
         for tool in map(Tool, functions or ()):
             if tools.setdefault(tool.name, tool) is not tool:
@@ -204,7 +203,7 @@ class AgentLoop:
         return TurnDone(turn.committed, turn.finish_reason)
 
     async def _tail(self) -> list[Message]:
-        tail = self._context and await callbacks.call(self._context)
+        tail = self._context and await call_function(self._context)
         if not tail:
             return []
         if not (isinstance(tail, str) or (isinstance(tail, Mapping) and tail.get("role") == "user")):
@@ -235,3 +234,17 @@ def _ids(sets: list[HookSet], client: Client | AsyncClient | None, org_id: objec
         if given is None and (is_remote or any(getattr(hook, option) for each in sets for hook in each.hooks)):
             raise ConfigError(f"give the loop {name}=, since hooks may be narrowed with {option}=")
     return str("default" if org_id is None else org_id), str("agent" if agent_id is None else agent_id)
+
+
+def _clients_for(hooks: Hooks | None, client: Client | AsyncClient | None) -> list[Client | AsyncClient]:
+    """Those that a loop fires through: one for its own hooks, and then the one that it was given."""
+    if client:
+        check_wire(client, "AgentLoop")
+    given, own = [client] if client else [], hooks and hook_set_of(hooks)
+    if not (hooks and own and (own.hooks or own.lifespans)) or (client and client._hook_set is own):
+        return given
+    # One for all the loops on these hooks, so that lifespans open once and `concurrency=` means what it says.
+    with _making_a_client:
+        if hooks not in _clients:
+            _clients[hooks] = AsyncClient(hooks)
+        return [_clients[hooks], *given]

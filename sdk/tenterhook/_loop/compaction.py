@@ -7,9 +7,8 @@ from tenterhook._chat.build import Message
 from tenterhook._chat.checks import user_message
 from tenterhook._chat.messages import text_of
 from tenterhook._chat.turns import SUMMARY
-from tenterhook._loop.inference import infer
+from tenterhook._loop.inference import Setup, infer
 from tenterhook._loop.scope import Scope
-from tenterhook._loop.setup import Setup
 from tenterhook._operations.call import Operation
 from tenterhook._operations.payloads import CompactionData, Request
 from tenterhook.errors import ConfigError, TenterhookError

@@ -1,22 +1,65 @@
-"""One request to a model, as an inference."""
+"""One request to a model, as an inference, and the set-up that a Turn makes it with."""
 
-from collections.abc import AsyncGenerator, Callable, Sequence
+from collections.abc import AsyncGenerator, Callable, Mapping, Sequence
 from contextlib import AsyncExitStack, aclosing
+from dataclasses import dataclass, field, replace
+from typing import Any, Protocol, Self
 
 from tenterhook._calls.model_call import ModelCall
+from tenterhook._calls.session_start import SessionRules
 from tenterhook._chat.build import Message
 from tenterhook._chat.deltas import Reply
 from tenterhook._chat.messages import text_of
 from tenterhook._chat.usage import Tokens
 from tenterhook._loop.events import TextDelta
 from tenterhook._loop.scope import Scope
-from tenterhook._loop.setup import Setup
+from tenterhook._loop.tools import Tool
 from tenterhook._model.frozen import freeze
 from tenterhook._operations.call import Operation
 from tenterhook._operations.payloads import InferenceData, Request, StreamResult
 from tenterhook._operations.runner import Running
+from tenterhook.errors import ConfigError
 
 OnText = Callable[[TextDelta], object]
+
+
+class Model(Protocol):
+    """What `AgentLoop` needs of a model."""
+
+    @property
+    def name(self) -> str: ...
+
+    def stream(self, request: Request) -> AsyncGenerator[Mapping[str, Any] | StreamResult, None]:
+        """Yields deltas in the chat format, such as `{"content": "Hel"}`, and perhaps a `StreamResult`."""
+
+
+@dataclass(frozen=True, slots=True)
+class Setup:
+    """The model, system prompt and tools that a Turn captures when it begins."""
+
+    model: Model
+    models: Mapping[str, Model]
+    system: str
+    tools: Mapping[str, Tool]
+    specs: Sequence[Mapping[str, Any]]
+    is_withheld: dict[int, bool] = field(default_factory=dict)
+
+    def model_named(self, name: str) -> Model:
+        if name == self.model.name:
+            return self.model
+        if name not in self.models:
+            raise ConfigError(f"a hook chose the model {name[:100]!r}, which is not in this loop's models=")
+        return self.models[name]
+
+    def under(self, rules: SessionRules) -> Self:
+        return replace(
+            self,
+            model=self.model if rules.model is None else self.model_named(rules.model),
+            models={self.model.name: self.model, **self.models},
+            system=rules.system[1] if rules.system else self.system,
+            specs=freeze(rules.tools(self.specs)),
+            is_withheld=rules.is_withheld,
+        )
 
 
 async def infer(

@@ -1,20 +1,33 @@
-"""A typed function as a tool: its schema, and the check of its arguments."""
+"""Typed functions as tools, and one call to a tool as operations, with the gate."""
 
+import asyncio
 import inspect
 import json
 import re
-from collections.abc import Callable, Mapping
+from collections.abc import Awaitable, Callable, Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from contextvars import copy_context
 from functools import partial
 from typing import Annotated, Any, get_type_hints
 
-from tenterhook._chat.build import tool_spec
+from tenterhook._calls.tool_call import Replacement, ToolCall, as_text, not_approved, text_of_failure
+from tenterhook._chat.build import Message, tool_result, tool_spec
+from tenterhook._chat.messages import ToolUse
+from tenterhook._loop.scope import Scope
 from tenterhook._model.frozen import freeze
-from tenterhook.errors import ConfigError, PayloadError
+from tenterhook._model.functions import is_async
+from tenterhook._operations.call import Operation
+from tenterhook._operations.payloads import GateWaitData, ToolCallData, ToolExecutionData
+from tenterhook.errors import ConfigError, NeedsApproval, PayloadError
+
+Gate = Callable[[GateWaitData], bool | Awaitable[bool]]
 
 _NAME = re.compile(r"[A-Za-z0-9_-]{1,64}")
 
 
 class Tool:
+    """A function's schema, and the check of its arguments."""
+
     def __init__(self, function: Callable[..., Any]) -> None:
         try:
             import pydantic  # Here, so that `import tenterhook` stays light.
@@ -64,3 +77,82 @@ class Tool:
             raise PayloadError(f"invalid arguments: {'; '.join(faults)}") from None
         extra = {name: value for name, value in (valid.model_extra or {}).items() if name not in self._bound}
         return extra | {name: getattr(valid, field) for field, name in self._names.items()}
+
+
+async def result_of(
+    scope: Scope, asked: ToolUse, conversation: Sequence[Message], tool: Tool | None, gate: Gate | None, step: int
+) -> Message:
+    """There is always one. `tool` is None unless the request offered it."""
+    call, text = ToolCall(scope.points, asked.name, asked.id, conversation), None
+    objection = await call.ask(asked.arguments or "", step, is_offered=tool is not None)
+    try:
+        # A call that is refused already is still an operation, so that observers see every call.
+        async with scope.start(Operation.TOOL_CALL, ToolCallData(call.name, call.id, call.arguments)) as operation:
+            if objection := objection or (None if gate else call.asks):
+                raise objection
+            assert tool
+            keywords = tool.keywords(call.arguments)
+            if call.asks and gate:
+                await _wait_at(gate, scope, call, call.asks)
+            text, failure = await _execute(scope, call, tool, keywords)
+            operation.record(result=text)
+            if failure:
+                raise failure
+    except Exception as error:
+        if text is None:
+            call.refuse(error)
+    return freeze(tool_result(call.id, call.name, call.refusal or text))  # type: ignore[no-any-return]
+
+
+async def _wait_at(gate: Gate, scope: Scope, call: ToolCall, asks: NeedsApproval) -> None:
+    waiting = GateWaitData(call.name, call.id, call.arguments, asks.code, asks.reason)
+    async with scope.start(Operation.GATE_WAIT, waiting) as operation:
+        approved = await call_function(gate, waiting) is True  # The answer "no" is truthy.
+        operation.record(approved=approved)
+    if not approved:
+        raise not_approved()
+
+
+async def _execute(
+    scope: Scope, call: ToolCall, tool: Tool, keywords: dict[str, object]
+) -> tuple[str, Exception | None]:
+    """What the model gets, and the error if it is no result."""
+    data, failure = ToolExecutionData(call.name, call.id, call.arguments), None
+    try:
+        async with scope.start(Operation.TOOL_EXECUTION, data) as execution:
+            with call.running():
+                text = as_text(await call_function(tool.function, **keywords))
+            execution.record(result=text)
+    except Exception as error:
+        failure, text = error, text_of_failure(error)
+    passed = await call.screen(text, failure) or Replacement(text)
+    return passed.content, passed.withheld_by or failure
+
+
+async def call_function(function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
+    """Calls the user's tool, gate or `context=`, which may be plain or async.
+
+    A plain function gets a thread of its own: in a pool, a few that wait for a person would stall the rest.
+    """
+    task = asyncio.current_task()
+    assert task
+    try:
+        if is_async(function):
+            value = function(*args, **kwargs)
+        else:
+            thread = ThreadPoolExecutor(1, "tenterhook tool")
+            running = thread.submit(copy_context().run, _plainly, function, args, kwargs)
+            thread.shutdown(wait=False)
+            value = await asyncio.wrap_future(running)
+        return await value if inspect.isawaitable(value) else value
+    except (asyncio.CancelledError, SystemExit) as error:
+        if task.cancelling() and isinstance(error, asyncio.CancelledError):
+            raise
+        raise RuntimeError(f"it raised {type(error).__name__}") from error
+
+
+def _plainly(function: Callable[..., Any], args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+    try:
+        return function(*args, **kwargs)
+    except StopIteration as error:  # A future cannot hold this one, and would never finish.
+        raise RuntimeError("it raised StopIteration") from error

@@ -9,10 +9,9 @@ from tenterhook._chat.messages import calls_in
 from tenterhook._chat.tools import function_name
 from tenterhook._loop.events import StepDone, TurnEvent
 from tenterhook._loop.history import History
-from tenterhook._loop.inference import infer
+from tenterhook._loop.inference import Setup, infer
 from tenterhook._loop.scope import Scope
-from tenterhook._loop.setup import Setup
-from tenterhook._loop.tool_calls import Gate, result_of
+from tenterhook._loop.tools import Gate, result_of
 from tenterhook._model.frozen import FrozenList
 from tenterhook._operations.call import Operation
 from tenterhook._operations.payloads import Request, StepData
@@ -58,13 +57,11 @@ class Turn:
         scope = self._scope.within(step_id=str(uuid.uuid4()))
         async with scope.start(Operation.STEP, StepData(index)):
             self.stage = "llm_call"
-            request = held = Request(setup.model.name, setup.system, messages, setup.specs)
-            request, reply, self.finish_reason = await infer(
-                scope, setup, request, index, self._admitted, self._on_text
-            )
+            request = Request(setup.model.name, setup.system, messages, setup.specs)
+            sent, reply, self.finish_reason = await infer(scope, setup, request, index, self._admitted, self._on_text)
             self.stage = "turn"
-            offered = {name: setup.tools.get(name) for name in map(function_name, request.tools) if name}
-            conversation = [*held.chat_messages(), reply]
+            offered = {name: setup.tools.get(name) for name in map(function_name, sent.tools) if name}
+            conversation = [*request.chat_messages(), reply]
             async with asyncio.TaskGroup() as group:
                 results = [
                     group.create_task(result_of(scope, asked, conversation, offered.get(asked.name), self._gate, index))

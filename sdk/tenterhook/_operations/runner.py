@@ -9,9 +9,8 @@ from typing import Any, Self
 
 from tenterhook._model.failures import is_from_outside
 from tenterhook._operations.call import Call, Operation, Outcome, Result
-from tenterhook._operations.guards import ask
 from tenterhook._operations.hook import OperationHook
-from tenterhook._operations.observers import TWICE, Awaiting
+from tenterhook._operations.invoke import TWICE, Awaiting, ask
 from tenterhook.errors import CallError, Denied
 
 GRACE_S = 0.05

@@ -69,10 +69,9 @@ class TenterhookCapability(AbstractCapability[Any]):
         self._stage, parameters = "llm_call", request_context.model_request_parameters
         conversation, specs = messages.Conversation(request_context.messages, parameters), messages.specs_of(parameters)
         # A tool can add a message in the user's role, which must not start the count again.
-        step = max(steps_in([message["role"] for message in conversation.chat]), ctx.run_step - 1)
-        self._request = call = AdaptedCall(
-            self._points, request_context.model.model_name, conversation.chat, specs, step
-        )
+        step = max(_steps_in(conversation.chat), ctx.run_step - 1)
+        model_name = request_context.model.model_name
+        self._request = call = AdaptedCall(self._points, model_name, conversation.chat, specs, step)
         await self._adapter.admit(call, ctx.agent and ctx.agent.name)
         changed = copy(request_context)
         if call.messages is not conversation.chat:
@@ -121,13 +120,11 @@ class TenterhookCapability(AbstractCapability[Any]):
         self, ctx: RunContext[Any], *, call: ToolCallPart, tool_def: Any, args: Any, handler: Any
     ) -> Any:
         """Here, so that rewritten arguments are validated too."""
-        request, tool_call = (
-            self._request,
-            ToolCall(self._points, call.tool_name, call.tool_call_id, self._replied(ctx)),
-        )
-        step = request.step if request else _last_step(ctx)
+        request, conversation = self._request, self._replied(ctx)
+        tool_call = ToolCall(self._points, call.tool_name, call.tool_call_id, conversation)
+        step = request.step if request else max(0, _steps_in(conversation) - 1)
         await tool_call.admit(args, step, is_offered=not (request and call.tool_name in request.removed))
-        reply, place = _place_of(call, ctx)
+        place = _place_of(call, reply := _last_reply(ctx))
         shown = (reply.metadata or {}).get(_SHOWN, {})
         if ctx.tool_call_approved:
             if place is None:  # The person gave arguments of their own.
@@ -182,10 +179,7 @@ class TenterhookCapability(AbstractCapability[Any]):
     def _replied(self, ctx: RunContext[Any]) -> list[Chat]:
         """The conversation, up to the latest reply."""
         if self._request:
-            reply = next(
-                (each for each in reversed(ctx.messages) if isinstance(each, ModelResponse)), ModelResponse([])
-            )
-            return [*self._request.conversation, messages.as_chat(reply) or {}]
+            return [*self._request.conversation, messages.as_chat(_last_reply(ctx)) or {}]
         return messages.Conversation(ctx.messages, ModelRequestParameters()).chat
 
     async def _screen(self, reply: ModelResponse) -> ModelResponse:
@@ -206,14 +200,16 @@ def _has_agent(call: ToolCallPart, ctx: RunContext[Any]) -> bool:
     return refers_to(getattr(schema, "function", None), lambda value: isinstance(value, Agent))
 
 
-def _place_of(call: ToolCallPart, ctx: RunContext[Any]) -> tuple[ModelResponse, str | None]:
-    reply = next((each for each in reversed(ctx.messages) if isinstance(each, ModelResponse)), ModelResponse([]))
+def _last_reply(ctx: RunContext[Any]) -> ModelResponse:
+    return next((each for each in reversed(ctx.messages) if isinstance(each, ModelResponse)), ModelResponse([]))
+
+
+def _place_of(call: ToolCallPart, reply: ModelResponse) -> str | None:
     for place, each in enumerate(reply.tool_calls):
         if (each.tool_call_id, each.tool_name, each.args) == (call.tool_call_id, call.tool_name, call.args):
-            return reply, str(place)
-    return reply, None
+            return str(place)
+    return None
 
 
-def _last_step(ctx: RunContext[Any]) -> int:
-    roles = [message["role"] for message in messages.Conversation(ctx.messages, ModelRequestParameters()).chat]
-    return max(0, steps_in(roles) - 1)
+def _steps_in(conversation: list[Chat]) -> int:
+    return steps_in([message["role"] for message in conversation])

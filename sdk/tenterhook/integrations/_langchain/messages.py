@@ -104,9 +104,8 @@ def _set_calls(message: AIMessage, calls: list[Chat], before: list[Chat]) -> Non
     for call in calls:
         name, arguments = call["function"]["name"], call["function"]["arguments"]
         try:
-            message.tool_calls.append(
-                tool_call(name=name, args=deepcopy(dict(parse_arguments(arguments))), id=call["id"])
-            )
+            parsed = deepcopy(dict(parse_arguments(arguments)))
+            message.tool_calls.append(tool_call(name=name, args=parsed, id=call["id"]))
         except PayloadError:
             message.invalid_tool_calls.append(invalid_tool_call(name=name, args=arguments, id=call["id"]))
     # Providers keep their own copy of each call, which would bring the old arguments back.

@@ -16,9 +16,8 @@ from tenterhook._chat.usage import tokens_in
 from tenterhook.errors import ConfigError, Denied
 from tenterhook.integrations._adapter import AdaptedCall, Adapter
 from tenterhook.integrations._langchain import threads
-from tenterhook.integrations._langchain.holding import Replay, listeners, unstreamed
+from tenterhook.integrations._langchain.holding import Relay, Replay, listeners, unstreamed
 from tenterhook.integrations._langchain.messages import as_chat, role_of, spec_of, written
-from tenterhook.integrations._langchain.relay import Relay
 from tenterhook.integrations._langchain.sub_agents import watched
 
 REMOVED_TOOLS = "tenterhook_removed_tools"

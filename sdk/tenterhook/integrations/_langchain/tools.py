@@ -1,19 +1,21 @@
-"""The calls of a `ToolNode`, with the hooks around them."""
+"""The calls of a `ToolNode`, with the hooks around them, and the pause at which a person approves them."""
 
 from collections.abc import Awaitable, Callable, Sequence
 from dataclasses import replace
 from typing import Any
 
 from langchain_core.messages import AIMessage, BaseMessage, ToolMessage, convert_to_messages
+from langgraph._internal._constants import CONFIG_KEY_SCRATCHPAD
 from langgraph.errors import GraphBubbleUp, ParentCommand
+from langgraph.func import task
 from langgraph.prebuilt.tool_node import ToolCallRequest
-from langgraph.types import Command
+from langgraph.types import Command, interrupt
 
-from tenterhook._calls.tool_call import Replacement, ToolCall
+from tenterhook._calls.tool_call import Replacement, ToolCall, not_approved
 from tenterhook._chat.turns import steps_in
+from tenterhook.errors import Denied
 from tenterhook.integrations._adapter import Adapter
 from tenterhook.integrations._langchain import threads
-from tenterhook.integrations._langchain.approvals import wait_for_a_person
 from tenterhook.integrations._langchain.messages import as_chat, content_of, role_of, with_content
 from tenterhook.integrations._langchain.model import REMOVED_TOOLS
 from tenterhook.integrations._langchain.sub_agents import watched
@@ -26,13 +28,12 @@ async def admit(adapter: Adapter, asked: Sequence[Any], state: Any, *, key: str,
     reply = next((each for each in reversed(messages) if isinstance(each, AIMessage)), AIMessage(""))
     removed = reply.response_metadata.get(REMOVED_TOOLS, ())
     step = max(0, steps_in(list(map(role_of, messages))) - 1)
-    conversation = adapter.with_system_prompt(
-        points, [as_chat(each) for each in messages if isinstance(each, BaseMessage)]
-    )
+    thread = [as_chat(each) for each in messages if isinstance(each, BaseMessage)]
+    conversation = adapter.with_system_prompt(points, thread)
     calls = [ToolCall(points, each["name"], each["id"] or "", conversation) for each in asked]
     for call, each in zip(calls, asked, strict=True):
         await call.admit(each["args"], step, is_offered=call.name not in removed)
-    await wait_for_a_person(calls, blocks=blocks)
+    await _wait_for_a_person(calls, blocks=blocks)
     return calls
 
 
@@ -89,3 +90,48 @@ def _replaced(message: ToolMessage, replacement: Replacement) -> Any:
 
 def _error(call: ToolCall, text: str) -> ToolMessage:
     return ToolMessage(text, tool_call_id=call.id, name=call.name, status="error")
+
+
+@task
+def tenterhook_approval(requests: list[dict[str, Any]]) -> list[dict[str, Any]]:
+    """A node starts again when it resumes, but a task gives what it gave the first time, from the checkpoint."""
+    return requests
+
+
+async def _wait_for_a_person(calls: Sequence[ToolCall], *, blocks: bool) -> None:
+    """Pauses once for all the calls of a node, before any of them runs. It refuses those that are not approved.
+
+    The pause is an interrupt in the format of LangChain's `HumanInTheLoopMiddleware`.
+    """
+    requests = [
+        {"name": call.name, "args": call.arguments, "description": str(call.asks), "index": index}
+        for index, call in enumerate(calls)
+        if call.asks
+    ]
+    pad = threads.settings().get(CONFIG_KEY_SCRATCHPAD)
+    answers: dict[int, tuple[Any, Any]] = {}
+    # A person's refusal holds even if no hook asks any more.
+    if pad and (requests or pad.resume or pad.get_null_resume(False) is not None):
+        remembered = tenterhook_approval(requests)
+        if shown := remembered.result() if blocks else await remembered:
+            decisions = _decisions(shown)
+            answers = {each["index"]: (each["args"], answer) for each, answer in zip(shown, decisions, strict=True)}
+    elif pad:
+        pad.call_counter()  # Tasks are known by their number, so a tool's own must not shift when it resumes.
+    for index, call in enumerate(calls):
+        match answers.get(index):
+            case approved, {"type": "approve"}:
+                call.hold_to(approved)
+            case _, {"type": "reject", "message": str(message)} if message:
+                call.refuse(Denied(not_approved().code, message))
+            case answer if answer or call.asks:
+                call.refuse(not_approved())
+
+
+def _decisions(shown: list[dict[str, Any]]) -> list[Any]:
+    actions = [{key: each[key] for key in ("name", "args", "description")} for each in shown]
+    allowed = [{"action_name": each["name"], "allowed_decisions": ["approve", "reject"]} for each in shown]
+    match interrupt({"action_requests": actions, "review_configs": allowed}):
+        case {"decisions": list(decisions)} if len(decisions) == len(shown):
+            return decisions
+    return [None] * len(shown)

@@ -9,7 +9,6 @@ from agents import FunctionTool, Handoff, ItemHelpers
 from openai.types.responses import ResponseOutputItem
 from pydantic import TypeAdapter
 
-from tenterhook._calls.tool_call import ToolCall
 from tenterhook._chat import build, responses
 from tenterhook._chat.build import Chat
 from tenterhook._chat.messages import parse_arguments, text_of
@@ -31,14 +30,12 @@ class Request:
         self.arguments, self._state = arguments, state
         system = arguments["system_instructions"]
         self._system = [{"role": "system", "content": system}] if system else []
-        self._conversation = responses.Conversation(
-            [*self._system, *ItemHelpers.input_to_new_input_list(arguments["input"])]
-        )
+        items = ItemHelpers.input_to_new_input_list(arguments["input"])
+        self._conversation = responses.Conversation([*self._system, *items])
         self._tools = [*arguments["tools"], *arguments["handoffs"]]
-        step = steps_in([message["role"] for message in self._conversation.chat])
-        self.call = AdaptedCall(
-            state.points, model_name, self._conversation.chat, list(map(_spec_of, self._tools)), step
-        )
+        chat = self._conversation.chat
+        step = steps_in([message["role"] for message in chat])
+        self.call = AdaptedCall(state.points, model_name, chat, list(map(_spec_of, self._tools)), step)
 
     async def admit(self, agent_name: str) -> None:
         call, arguments, specs, enforces = self.call, self.arguments, self.call.tools, self.call.points.enforces
@@ -63,10 +60,8 @@ class Request:
         self.call.tokens = tokens_in(usage)
         if rewrite := await self.call.screen(responses.reply_of(output)):
             output = list(map(_as_output, responses.with_reply(output, rewrite)))
-        self._state.step, self._state.conversation = (
-            self.call.step,
-            [*self.call.conversation, responses.reply_of(output)],
-        )
+        self._state.step = self.call.step
+        self._state.conversation = [*self.call.conversation, responses.reply_of(output)]
         self._state.handoffs.clear()
         admitted = [await self._admit_call(item) if item.type == "function_call" else item for item in output]
         return output if admitted == output else admitted
@@ -76,8 +71,8 @@ class Request:
         tool = next((each for each in self._tools if _name_of(each) == item.name and _is_in(each, item)), None)
         if tool is None:
             return item
-        call = ToolCall(self._state.points, item.name, item.call_id, self._state.conversation)
-        await call.admit(item.arguments, self.call.step, is_offered=item.name not in self.call.removed)
+        is_offered = item.name not in self.call.removed
+        call = await self._state.admitted(item.name, item.call_id, item.arguments, is_offered=is_offered)
         if isinstance(tool, Handoff):
             self._state.handoffs.setdefault(item.name, call)
             return item

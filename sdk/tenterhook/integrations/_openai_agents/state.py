@@ -22,6 +22,11 @@ class State:
     conversation: list[Chat] | None = None
     """Up to the latest reply."""
 
+    async def admitted(self, name: str, call_id: str, arguments: str, *, is_offered: bool = True) -> ToolCall:
+        call = ToolCall(self.points, name, call_id, self.conversation)
+        await call.admit(arguments, self.step, is_offered=is_offered)
+        return call
+
 
 current: ContextVar[State | None] = ContextVar("tenterhook_run", default=None)
 """None outside a `TenterhookRunner`, where an agent behaves as if it had never met one."""

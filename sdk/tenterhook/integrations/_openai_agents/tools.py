@@ -12,8 +12,7 @@ from agents.tool import _get_function_tool_invoke_context
 from agents.tool_context import ToolContext
 from agents.util._approvals import evaluate_function_tool_approval
 
-from tenterhook._calls.tool_call import ToolCall
-from tenterhook._calls.tool_text import explain
+from tenterhook._calls.tool_call import ToolCall, explain
 from tenterhook._chat import responses
 from tenterhook.errors import ConfigError, Denied
 from tenterhook.integrations._adapter import refers_to, warn_of_sub_agent
@@ -81,8 +80,7 @@ def _governed_tool(tool: FunctionTool) -> FunctionTool:
     async def needs_approval(context: Any, arguments: dict[str, Any], call_id: str) -> bool:
         state, key, written = _state(), key_of(tool.name, call_id, arguments), json.dumps(arguments)
         if (call := state.calls.get(key)) is None:  # From before a pause: its own, or that of the sub-agent in it.
-            call = ToolCall(state.points, tool.name, call_id, state.conversation)
-            await call.admit(written, state.step)
+            call = await state.admitted(tool.name, call_id, written)
             if call.is_rewritten and call.refusal is None and not tool._is_agent_tool:
                 return True  # The rewrite may be in these arguments already, and must not be made twice.
         if call.refusal is None:
@@ -96,14 +94,12 @@ def _governed_tool(tool: FunctionTool) -> FunctionTool:
         state, arguments = _state(), json.loads(written)
         call = state.calls.get(key_of(tool.name, context.tool_call_id, arguments))
         if call is None:  # Resumed. These are the arguments that the person saw, with the hooks' changes in them.
-            call = ToolCall(state.points, tool.name, context.tool_call_id, state.conversation)
-            await call.admit(written, state.step)
+            call = await state.admitted(tool.name, context.tool_call_id, written)
             call.arguments = arguments
         if call.refusal is not None:
             return call.refusal
-        return await _execute(
-            tool, call, context, written if call.arguments == arguments else json.dumps(call.arguments)
-        )
+        written = written if call.arguments == arguments else json.dumps(call.arguments)
+        return await _execute(tool, call, context, written)
 
     governed = copy(tool)
     governed.needs_approval, governed.on_invoke_tool = needs_approval, invoke
@@ -155,18 +151,15 @@ def _governed_handoff(given: Agent[Any] | Handoff[Any, Any]) -> Handoff[Any, Any
     async def invoke(context: Any, written: str) -> Any:
         if (state := current.get()) is None:
             return await original.on_invoke_handoff(context, written)
-        call = state.handoffs.pop(original.tool_name, None)
-        if call is None:
-            call = ToolCall(state.points, original.tool_name, "", state.conversation)
-            await call.admit(written or "", state.step)
+        name = original.tool_name
+        call = state.handoffs.pop(name, None) or await state.admitted(name, "", written or "")
         if call.asks:  # The SDK cannot pause at a handoff.
             call.refuse(call.asks)
         if call.refusal is not None:
             raise _Refused(call.refusal)
+        written = json.dumps(call.arguments) if call.is_rewritten else written
         with call.running():
-            target = await original.on_invoke_handoff(
-                context, json.dumps(call.arguments) if call.is_rewritten else written
-            )
+            target = await original.on_invoke_handoff(context, written)
         prepare(target)
         call.audit(Result=original.get_transfer_message(target))
         return target
