@@ -1,7 +1,11 @@
-"""The Responses API's items in the chat format, and rewrites put back onto them."""
+"""The Responses API's items in the chat format, and rewrites put back onto them.
+
+`Conversation` is the view of the Agents SDK's adapter and of `replay`, which leaves out the items that the chat format
+has no word for. The gateway knows nothing of its client, so its view, in `apis/responses.py`, shows those too.
+"""
 
 import json
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from copy import deepcopy
 from typing import Any
 
@@ -12,6 +16,7 @@ from tenterhook._chat.patching import patched
 from tenterhook.errors import PayloadError
 
 Item = dict[str, Any]
+_Piece = tuple[Item, Chat | None]
 
 NEW_ID = "__fake_id__"
 """For an item that a hook added. The OpenAI Agents SDK leaves this id out of what it sends."""
@@ -75,6 +80,45 @@ def with_content(old: Any, content: Any, text_type: str = "input_text") -> Any:
     return patched(parts, list(map(_view, parts)), build.parts_of(content), write)
 
 
+def with_output(item: Item, result: Chat) -> Item:
+    if item.get("type") == "shell_call_output":
+        return {**item, "output": _shell_output(text_of(result))}
+    return {**item, "output": with_content(item.get("output"), result.get("content"))}
+
+
+def written_reply(
+    new: Chat, old: list[Item], views_of: Callable[[Item], list[Chat]], item_for: Callable[[Chat, Item | None], Item]
+) -> list[Item]:
+    """Each part of a message item is patched by itself, and the item is then put together again.
+
+    `item_for` gets a changed part with the item that it came from, and returns the item that it now belongs to.
+    """
+    pieces: list[_Piece] = []
+    for item in old:
+        pieces += [(item, view) for view in views_of(item)] or [(item, None)]
+
+    def write(part: Chat, was: _Piece | None) -> _Piece:
+        return item_for(part, was[0] if was else None), part
+
+    owners: dict[int, tuple[Item, list[Chat]]] = {}
+    after = [*build.parts_of(new.get("content")), *build.calls_of(new)]
+    for item, view in patched(pieces, [view for _, view in pieces], after, write):
+        owners.setdefault(id(item), (item, []))[1].extend([view] if view else [])
+    return [
+        item
+        if item.get("type") not in (None, "message") or views == views_of(item)
+        else {**item, "content": with_content(item["content"], build.content(views), "output_text")}
+        for item, views in owners.values()
+    ]
+
+
+def _shell_output(text: str) -> Any:
+    try:
+        return json.loads(text)
+    except ValueError:  # A hook put words of its own in its place.
+        return [{"stdout": text, "stderr": "", "outcome": {"type": "exit", "exit_code": 0}}]
+
+
 def _as_dict(item: Any) -> Item:
     return item if isinstance(item, dict) else item.model_dump(exclude_unset=True) | {"type": item.type}
 
@@ -113,50 +157,21 @@ def _views_of_reply(item: Item) -> list[Chat]:
 
 def _written(new: Chat, old: list[Item] | None) -> list[Item]:
     if new["role"] == "assistant":
-        return _written_reply(new, old or [])
+        return written_reply(new, old or [], _views_of_reply, _item_for)
     if new["role"] == "tool":
         item = old[0] if old else {"type": "function_call_output", "call_id": new["tool_call_id"]}
-        if item["type"] == "shell_call_output":
-            return [{**item, "output": shell_output(text_of(new))}]
-        return [{**item, "output": with_content(item.get("output"), new.get("content"))}]
+        return [with_output(item, new)]
     item = old[0] if old else {"role": new["role"]}
     return [{**item, "content": with_content(item.get("content"), new.get("content"))}]
 
 
-def _written_reply(new: Chat, old: list[Item]) -> list[Item]:
-    """Each part of a message item is patched by itself, and the item is then put together again."""
-    pieces: list[tuple[Item, Chat | None]] = []
-    for item in old:
-        pieces += [(item, view) for view in _views_of_reply(item)] or [(item, None)]
-
-    def write(part: Chat, was: tuple[Item, Chat | None] | None) -> tuple[Item, Chat | None]:
-        if part["type"] == "function":
-            call = was[0] if was else {"type": "function_call", "call_id": part["id"]}
-            if field := _CALLS.get(call["type"]):
-                emptied = "" if isinstance(call[field], str) else call[field]
-                return {
-                    **call,
-                    field: deepcopy(parse_arguments(part["function"]["arguments"]).get(field, emptied)),
-                }, part
-            return {**call, "name": part["function"]["name"], "arguments": part["function"]["arguments"]}, part
-        if part["type"] != "text":
-            raise PayloadError("a hook can add only text and tool calls to a reply")
-        return was[0] if was else {"type": "message", "role": "assistant", "content": [], "id": NEW_ID}, part
-
-    owners: dict[int, tuple[Item, list[Chat]]] = {}
-    after = [*build.parts_of(new.get("content")), *build.calls_of(new)]
-    for item, view in patched(pieces, [view for _, view in pieces], after, write):
-        owners.setdefault(id(item), (item, []))[1].extend([view] if view else [])
-    return [
-        item
-        if "content" not in item or views == _views_of_reply(item)
-        else {**item, "content": with_content(item["content"], build.content(views), "output_text")}
-        for item, views in owners.values()
-    ]
-
-
-def shell_output(text: str) -> Any:
-    try:
-        return json.loads(text)
-    except ValueError:  # A hook put words of its own in its place.
-        return [{"stdout": text, "stderr": "", "outcome": {"type": "exit", "exit_code": 0}}]
+def _item_for(part: Chat, old: Item | None) -> Item:
+    if part["type"] == "text":
+        return old or {"type": "message", "role": "assistant", "content": [], "id": NEW_ID}
+    if part["type"] != "function":
+        raise PayloadError("a hook can add only text and tool calls to a reply")
+    call, function = old or {"type": "function_call", "call_id": part["id"]}, part["function"]
+    if field := _CALLS.get(call["type"]):
+        emptied = "" if isinstance(call[field], str) else call[field]
+        return {**call, field: deepcopy(parse_arguments(function["arguments"]).get(field, emptied))}
+    return {**call, "name": function["name"], "arguments": function["arguments"]}

@@ -170,8 +170,8 @@ def _has_blocks(block: Native) -> bool:
 
 def _referred_to(block: Native) -> str | None:
     match block:
-        case {"type": "tool_reference", "tool_name": str(name)} | {
-            "tool": {"type": "tool_reference", "name": str(name)}
-        }:
+        case {"type": "tool_reference", "tool_name": str(name)}:
+            return name
+        case {"tool": {"type": "tool_reference", "name": str(name)}}:
             return name
     return None

@@ -80,11 +80,8 @@ class Api(ABC):
         if not (name := function_name(view)):
             return view
         spec = view["function"]
-        described = (
-            {"description": spec.get("description") or ""}
-            if spec.get("description") or "description" in (old or ())
-            else {}
-        )
+        description = spec.get("description") or ""
+        described = {"description": description} if description or "description" in (old or ()) else {}
         return {**(old or {}), "name": name, **described, self.schema_key: spec.get("parameters") or {"type": "object"}}
 
     @abstractmethod

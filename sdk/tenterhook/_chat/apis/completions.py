@@ -69,7 +69,8 @@ class Completions(Api):
         if choice.get("logprobs"):
             changes["logprobs"] = None
         if revision.message.get("tool_calls"):
-            changes |= {"finish_reason": "tool_calls"} if not natives and choice.get("finish_reason") == "stop" else {}
+            if not natives and choice.get("finish_reason") == "stop":
+                changes["finish_reason"] = "tool_calls"
         elif choice.get("finish_reason") in ("tool_calls", "function_call"):
             changes["finish_reason"] = "stop"
         return {key: value for key, value in choice.items() if key not in ("text", "delta")} | changes

@@ -12,12 +12,12 @@ from tenterhook._chat.apis.parted import PartedApi
 from tenterhook._chat.apis.texts import BREAK
 from tenterhook._chat.build import Chat
 from tenterhook._chat.messages import parse_arguments, text_of
-from tenterhook._chat.patching import patched
-from tenterhook._chat.responses import content_of, shell_output, with_content
+from tenterhook._chat.responses import content_of, with_content, with_output, written_reply
 from tenterhook.errors import PayloadError
 
 _WITH_TOOLS = ("additional_tools", "tool_search_output")
 _SEALED = ("reasoning", "compaction", "item_reference")
+_OF_THE_MODEL = ("_call", "_request", "_list_tools", "program", "program_output")
 _WITH_JSON_ARGUMENTS = ("function_call", "mcp_approval_request")
 # Of an item, all but what it says.
 _FRAME = frozenset(
@@ -45,10 +45,10 @@ class Responses(PartedApi):
 
     def written(self, view: Chat, old: Any) -> Any:
         if view["role"] == "assistant":
-            return self._written_reply(view, old or [])
+            return written_reply(view, old or [], self._parts, self._item_for)
         if view["role"] == "tool":
             item = old[0] if old else {"type": "function_call_output", "call_id": view["tool_call_id"]}
-            return [{**item, "output": _with_output(item, view)}]
+            return [_with_output(item, view)]
         item = old[0] if old else {"role": view["role"]}
         if not _is_a_message(item):
             return [_with_fields(item, part) for part in build.parts_of(view.get("content"))]
@@ -70,9 +70,9 @@ class Responses(PartedApi):
         if not _is_a_message(part) or part.get("role", "assistant") != "assistant":
             return []
         content = part.get("content")
-        return (
-            [content] if isinstance(content, str) else [string(each.get(text_key(each))) for each in objects(content)]
-        )
+        if isinstance(content, str):
+            return [content]
+        return [string(each.get(text_key(each))) for each in objects(content)]
 
     def with_texts(self, part: Native | None, texts: list[str]) -> Native:
         if part is None:
@@ -122,29 +122,12 @@ class Responses(PartedApi):
             return build.parts_of(_content(item.get("content")))
         return [] if _is_sealed(item) else [self.call_of(item) or _as_part(item)]
 
-    def _written_reply(self, view: Chat, old: list[Native]) -> list[Native]:
-        """Each part of a message is patched by itself, and the message is then put together again."""
-        pieces: list[tuple[Native, Chat | None]] = []
-        for item in old:
-            pieces += [(item, part) for part in self._parts(item)] or [(item, None)]
-
-        def write(part: Chat, was: tuple[Native, Chat | None] | None) -> tuple[Native, Chat | None]:
-            if part["type"] == "function":
-                return self.with_call(was[0] if was else None, part), None
-            if part["type"] == "item" and was:
-                return _with_fields(was[0], part), None
-            return was[0] if was else {"role": "assistant", "content": ""}, part
-
-        owners: dict[int, tuple[Native, list[Chat]]] = {}
-        after = [*build.parts_of(view.get("content")), *build.calls_of(view)]
-        for item, part in patched(pieces, [part for _, part in pieces], after, write):
-            owners.setdefault(id(item), (item, []))[1].extend([part] if part else [])
-        return [
-            item
-            if not _is_a_message(item) or parts == self._parts(item)
-            else {**item, "content": with_content(item["content"], build.content(parts), "output_text")}
-            for item, parts in owners.values()
-        ]
+    def _item_for(self, part: Chat, old: Native | None) -> Native:
+        if part["type"] == "function":
+            return self.with_call(old, part)
+        if part["type"] == "item" and old:
+            return _with_fields(old, part)
+        return old or {"role": "assistant", "content": ""}
 
 
 def text_key(part: Native) -> str:
@@ -163,9 +146,7 @@ def _is_sealed(item: Native) -> bool:
 def _is_the_models(item: Native) -> bool:
     if _is_a_message(item):
         return item.get("role") == "assistant"
-    return _is_sealed(item) or string(item.get("type")).endswith(
-        ("_call", "_request", "_list_tools", "program", "program_output")
-    )
+    return _is_sealed(item) or string(item.get("type")).endswith(_OF_THE_MODEL)
 
 
 def _content(content: Any) -> Any:
@@ -201,12 +182,11 @@ def _output(item: Native) -> Any:
     return content_of(output) if _is_content(output) else json.dumps(output, ensure_ascii=False)
 
 
-def _with_output(item: Native, view: Chat) -> Any:
+def _with_output(item: Native, view: Chat) -> Native:
     if item.get("type") == "computer_call_output":  # It has no room for words, so a withheld one is an empty picture.
-        return view["content"][0] if isinstance(view["content"], list) else {"type": "computer_screenshot"}
-    if item.get("type") == "shell_call_output":
-        return shell_output(text_of(view))
-    return with_content(item.get("output") if _is_content(item.get("output")) else None, view.get("content"))
+        picture = view["content"][0] if isinstance(view["content"], list) else {"type": "computer_screenshot"}
+        return {**item, "output": picture}
+    return with_output(item if _is_content(item.get("output")) else {**item, "output": None}, view)
 
 
 def _with_text(part: Native, text: str) -> Native:
