@@ -66,9 +66,8 @@ def load_policy_set(hooks: str | None, config: TextFile | None, known_orgs: tupl
         )
     own, source = load_hooks(hooks) if hooks else (HookSet(), "")
     built = list(filter(None, build_each(tables, [find_policy(each) for each in tables])))
-    return PolicySet(own, source, own, known_orgs=None if known_orgs == in_file else known_orgs).with_policies(
-        built, config
-    )
+    overriding = None if known_orgs == in_file else known_orgs
+    return PolicySet(own, source, own, known_orgs=overriding).with_policies(built, config)
 
 
 def _known_orgs_in(file: TextFile | None) -> tuple[str, ...] | None:

@@ -217,11 +217,9 @@ class _PolicyRuns:
 
         Only of our own policies, which are known to depend on nothing but their keys.
         """
-        if (
-            not (isinstance(earlier, _PolicyRuns) and earlier._made_from == self._made_from and self._is_ours)
-            or earlier.lifespans
-            or not earlier.by_keys
-        ):
+        if not (self._is_ours and isinstance(earlier, _PolicyRuns) and earlier._made_from == self._made_from):
+            return {}
+        if earlier.lifespans or not earlier.by_keys:
             return {}
         self.counters = dict(earlier.counters)
         return earlier.by_keys

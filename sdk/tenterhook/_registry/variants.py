@@ -88,9 +88,8 @@ def _merged(shared: Hook, by_number: dict[int, Hook], numbers: ByOrg[int]) -> Ho
         with _pausing_nobody():
             return _unrun([await function(part) for function, part in parts(given)])
 
-    plain, awaited = (
-        (inline, inline_awaited) if shared.point.blocking or shared.before_storage else (queued, queued_awaited)
-    )
+    is_inline = shared.point.blocking or shared.before_storage
+    plain, awaited = (inline, inline_awaited) if is_inline else (queued, queued_awaited)
     function = awaited if is_async(shared.function) else plain
     function.__name__ = getattr(shared.function, "__name__", "")
     return replace(shared, function=function, variant_for=variant_for, variants=tuple(by_number.values()))

@@ -100,7 +100,7 @@ def _listed(model: str, provider: str | None) -> Any:
     every = list(providers.values())
     if provider:
         return providers[provider].find_model(model, all_providers=every)
-    prefix, separator, rest = model.replace(":", "/", "/" not in model).partition("/")
+    prefix, separator, rest = model.partition("/" if "/" in model else ":")
     places = [(each, model) for each in every if each.model_match and each.model_match.is_match(model)][:1]
     if separator:
         places += [(providers.get(prefix), rest), (providers.get("openrouter"), model)]
@@ -115,6 +115,5 @@ def _price(model: str, rates: Mapping[str, float]) -> Any:
             raise ConfigError(f"prices of {model!r}: {name} must be 0 or more")
     if not {"input", "output"} <= rates.keys():
         raise ConfigError(f"prices of {model!r}: give input and output, in dollars a million tokens")
-    return library("genai_prices.types").ModelPrice(
-        **{f"{name}_mtok": Decimal(str(rate)) for name, rate in rates.items()}
-    )
+    fields = {f"{name}_mtok": Decimal(str(rate)) for name, rate in rates.items()}
+    return library("genai_prices.types").ModelPrice(**fields)

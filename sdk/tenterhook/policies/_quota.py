@@ -81,7 +81,7 @@ class _Quota(NamedTuple):
     prices: Prices | None
 
     async def pre_llm_call(self, event: PreLLMCall) -> None:
-        key = self.key_of(event.org_id, getattr(event, f"{self.per}_id"))
+        key = self._key_for(event)
         try:
             for unit, (counter, limit) in self.limits.items():
                 if counter.total(key) >= limit:
@@ -98,14 +98,13 @@ class _Quota(NamedTuple):
 
     async def post_llm_call(self, event: PostLLMCall) -> None:
         global _estimates
-        key, usage = self.key_of(event.org_id, getattr(event, f"{self.per}_id")), usage_of(event)
+        key, usage = self._key_for(event), usage_of(event)
         _estimates += usage.is_estimate
         dollars = self.prices and self.prices.dollars(event.model, usage.tokens, event.time)
         for unit, used in (("tokens", sum(usage.tokens)), ("dollars", dollars or 0)):
             if unit in self.limits:
-                (counter := self.limits[unit][0])._add(
-                    event, key, min(_counts(unit, used), MAX_AMOUNT), self._label(event)
-                )
+                counter, _ = self.limits[unit]
+                counter._add(event, key, min(_counts(unit, used), MAX_AMOUNT), self._label(event))
         await counter.flush()
         if self._warn(event, key):
             await counter.flush()
@@ -116,15 +115,17 @@ class _Quota(NamedTuple):
         # With the org, since two orgs may each have an agent or a session of one name.
         return repr((org_id, self.per, own_id))
 
+    def _key_for(self, event: Event) -> str:
+        return self.key_of(event.org_id, getattr(event, f"{self.per}_id"))
+
     async def _take(self, event: PreLLMCall, key: str) -> None:
         counter, limit = self.limits["calls"]
         try:
             async with asyncio.timeout(None if event._ends == math.inf else event._ends - monotonic()):
                 fits = await counter._take(event, key, limit, 1, self._label(event))
         except Unavailable:
-            raise Denied(
-                "quota_unavailable", "calls are counted exactly, which cannot be done while Redis is away"
-            ) from None
+            reason = "calls are counted exactly, which cannot be done while Redis is away"
+            raise Denied("quota_unavailable", reason) from None
         if not fits:
             raise self._exceeded("calls")
 
@@ -146,13 +147,11 @@ class _Quota(NamedTuple):
             if limit and (used := counter.total(key)) / limit >= self.warn_at:
                 has_reached, slot = True, counter._slot(repr((key, limit, self.warn_at)), time())
                 if not counter._counter_store.total(slot):
-                    header = event._header._replace(
-                        id=str(uuid.uuid5(_WARNING_IDS, repr(slot))), point="on_quota_warning"
-                    )
-                    fields = {"Policy": self.name, "Unit": unit, "Per": self.per, "ResetsAt": _time_text(slot[0])}
-                    counter._counter_store.announce(
-                        slot, header, fields | {"Used": _amount(unit, used), "Limit": _amount(unit, limit)}
-                    )
+                    event_id = str(uuid.uuid5(_WARNING_IDS, repr(slot)))
+                    header = event._header._replace(id=event_id, point="on_quota_warning")
+                    about = {"Policy": self.name, "Unit": unit, "Per": self.per, "ResetsAt": _time_text(slot[0])}
+                    amounts = {"Used": _amount(unit, used), "Limit": _amount(unit, limit)}
+                    counter._counter_store.announce(slot, header, about | amounts)
         return has_reached
 
 
@@ -196,11 +195,9 @@ def window_ends(hook_set: HookSet) -> set[int]:
 
 def dollars_text(dollars: float) -> str:
     """Cents, or more digits if it is small."""
-    return (
-        f"${dollars:,.2f}"
-        if dollars >= 1 or round(dollars, 2) == dollars
-        else f"${dollars:.6f}".rstrip("0").ljust(5, "0")
-    )
+    if dollars >= 1 or round(dollars, 2) == dollars:
+        return f"${dollars:,.2f}"
+    return f"${dollars:.6f}".rstrip("0").ljust(5, "0")
 
 
 def usage_estimates() -> int:

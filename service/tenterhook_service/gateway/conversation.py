@@ -121,11 +121,8 @@ class Conversation:
         changes = {}
         for place in compress(count(), map(is_not, self.views, after)):
             old, new = self.views[place], after[place]
-            if (
-                not isinstance(new, dict)
-                or new.get("role") != old["role"]
-                or new.get("tool_call_id") != old.get("tool_call_id")
-            ):
+            is_same_role = isinstance(new, dict) and new.get("role") == old["role"]
+            if not is_same_role or new.get("tool_call_id") != old.get("tool_call_id"):
                 return None
             if new != old:
                 changes[self.shown[place]] = new

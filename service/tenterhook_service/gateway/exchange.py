@@ -80,7 +80,7 @@ class Exchange:
             if not output.response.prepared:
                 raise
             judge.call.abandon(error)
-            problem = self.noted(failed(error) if isinstance(error, aiohttp.ClientError) else error, judge)
+            problem = self._noted(failed(error) if isinstance(error, aiohttp.ClientError) else error, judge)
             with suppress(ConnectionError):
                 await relay.fail(problem, self._upstream.provider)
         else:
@@ -105,16 +105,16 @@ class Exchange:
         judge.call.abandon()  # A body with no reply in it was still paid for.
         return encode(api.revised(body, revisions)) if judge.holds_calls and any(revisions) else data
 
-    def noted(self, error: Exception, judge: ReplyJudge | None) -> Problem:
+    def refusal(self, error: Exception, judge: ReplyJudge | None) -> web.Response:
+        return error_response(self._noted(error, judge), self._upstream.provider, self._request.headers)
+
+    def _noted(self, error: Exception, judge: ReplyJudge | None) -> Problem:
         """Counts and reports an error of ours, and returns what the client is told."""
         problem = problem_in(error)
         self.outcome = outcome_of(problem.status, error)
         if judge and self.outcome != "denied":
             judge.points.report("llm_call", problem.code, problem.reason)
         return problem
-
-    def refusal(self, error: Exception, judge: ReplyJudge | None) -> web.Response:
-        return error_response(self.noted(error, judge), self._upstream.provider, self._request.headers)
 
     async def _provider_error(
         self, response: aiohttp.ClientResponse, judge: ReplyJudge | None, *, is_read: bool

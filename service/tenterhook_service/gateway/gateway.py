@@ -47,9 +47,8 @@ class Gateway:
                 raise HttpRefused(426, "route_not_governed", "hooks do not govern WebSockets: use HTTP")
             route = self._routes.find(request.method, path)
             ids = identity.org_and_agent(caller, headers, org_id, agent_id)
-            exchange = Exchange(
-                request, self._providers, self._providers.choose(route.provider, headers), path + mark + query
-            )
+            upstream = self._providers.choose(route.provider, headers)
+            exchange = Exchange(request, self._providers, upstream, path + mark + query)
             if route.api:
                 check_is_json(request)
             with self._admission.admitted(expected_size(request), ids[0]) as admitted:

@@ -65,7 +65,10 @@ class GatewayPoints(Points):
         """For the events that are emitted now. Empty gives each a new one, and None emits nothing."""
         self._front_end = front_end
         self._restored: dict[str, str] = {}
-        """What an earlier request put back in the calls whose results this one brings."""
+        """What an earlier request put back in the calls whose results this one brings.
+
+        A `ToolCall` masks only what it restored itself, and those calls were made by another.
+        """
 
     async def enforces(self, point: str) -> bool:
         return point in self.coverage.enforced
@@ -74,9 +77,8 @@ class GatewayPoints(Points):
         return self.coverage.streams_replies
 
     async def settled(self, text: str, fields: dict[str, Any]) -> str | None:
-        got = await self.fire(
-            "on_llm_response", {**fields, "Message": {"role": "assistant", "content": text}, "Partial": True}
-        )
+        so_far = {"role": "assistant", "content": text}
+        got = await self.fire("on_llm_response", {**fields, "Message": so_far, "Partial": True})
         return text_of(got["Message"]) if got.get("Settled") is True else None
 
     async def fire(self, point: str, payload: dict[str, Any]) -> dict[str, Any]:
@@ -100,7 +102,7 @@ class GatewayPoints(Points):
             raise refusal
         return changed
 
-    def wait_for_operators_ends(self) -> float:
+    def approval_deadline(self) -> float:
         return monotonic() + self._front_end.approval_wait_s
 
     async def is_decided(self, approval_id: str, ends: float) -> bool:

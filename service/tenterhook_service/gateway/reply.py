@@ -30,7 +30,7 @@ class ReplyJudge:
             # Of several replies to one request, only the first is audited, with the tokens of all.
             self.points.event_id = None if number else ""
             try:
-                rewritten = await self.call.screen(reply) if not number else await self._screen_another(reply)
+                rewritten = await (self._screen_another(reply) if number else self.call.screen(reply))
             finally:
                 self.points.event_id = ""
             message = rewritten if rewritten is not None and self.holds_text else reply
@@ -51,23 +51,20 @@ class ReplyJudge:
         made = message.get("tool_calls") or []
         if not (made and (self._hidden_tools or self.points.watches("pre_tool_call"))):
             return made, []
-        earlier = self.call.conversation
+        earlier, hidden = self.call.conversation, self._hidden_tools
         conversation = continued(earlier, len(earlier), [freeze(message)])
 
         async def admitted(each: Chat) -> ToolCall:
             name = each["function"]["name"]
             names = (name, f"{namespaces.get(each['id'])}.{name}")
-            call, is_offered = (
-                ToolCall(self.points, name, each["id"], conversation),
-                self._hidden_tools.isdisjoint(names),
-            )
-            await call.admit(each["function"]["arguments"], self.call.step, is_offered=is_offered)
+            call = ToolCall(self.points, name, each["id"], conversation)
+            await call.admit(each["function"]["arguments"], self.call.step, is_offered=hidden.isdisjoint(names))
             if call.asks:  # A model API has no way to ask the caller.
                 call.refuse(call.asks)
             return call
 
         # Operators get all the requests at once, and share one wait. The stream is kept alive meanwhile.
-        calls, ends = [await admitted(each) for each in made], self.points.wait_for_operators_ends()
+        calls, ends = [await admitted(each) for each in made], self.points.approval_deadline()
         waits = {
             place: self.points.is_decided(call.approval_id, ends)
             for place, call in enumerate(calls)
@@ -83,8 +80,8 @@ class ReplyJudge:
         for each, call in zip(made, calls, strict=True):
             if call.refusal is not None:
                 notes.append(f"The call to {call.name} was not run. {call.refusal}")
+            elif call.is_rewritten:
+                kept.append({**each, **chat.tool_call(call.id, call.name, call.arguments)})
             else:
-                kept.append(
-                    {**each, **chat.tool_call(call.id, call.name, call.arguments)} if call.is_rewritten else each
-                )
+                kept.append(each)
         return kept, notes

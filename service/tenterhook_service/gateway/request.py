@@ -161,11 +161,8 @@ class Request:
         if not (found := memory.get(org_id, key := (points.coverage.generation, *points.ids[1:], digest, of_tools))):
             fields = {"Model": sent.model, "SystemPrompt": sent.system, "Tools": sent.tools}
             got = await points.fire("on_session_start", {**fields, "Metadata": {}, "UserID": self.user_id})
-            changes = {
-                field: got[name]
-                for field, name in zip(_Setup._fields, fields, strict=True)
-                if got[name] is not fields[name]
-            }
+            passed = _Setup(*(got[name] for name in fields))
+            changes = {field: new for field, new, old in zip(sent._fields, passed, sent, strict=True) if new is not old}
             memory.put(org_id, key, *(found := (changes, 200 + (3 * (size + of_tools[1]) if changes else 0))))
         return sent._replace(**found[0])
 
@@ -185,9 +182,8 @@ class Request:
             changes, in_entries, hidden = tools.changes(call.tools)
             items, system = conversation.rewritten(call.messages, in_entries, hidden)
             if system is not None and api.system_field:
-                changes[api.system_field] = (
-                    encode(api.system(system, self.document.value(api.system_field))) if system else None
-                )
+                old = self.document.value(api.system_field)
+                changes[api.system_field] = encode(api.system(system, old)) if system else None
         except PayloadError:
             raise
         except (*SHAPE_ERRORS, UnicodeEncodeError):
@@ -227,9 +223,8 @@ async def _screen_results(points: GatewayPoints, conversation: Conversation, *, 
                 if len(messages) < replied:
                     taken = replied - len(messages)
                     messages, pending = continued(messages, len(messages), pending[:taken]), pending[taken:]
-                call = ToolCall(
-                    points, use.name, use.id, messages if len(messages) == replied else continued(messages, replied, [])
-                )
+                so_far = messages if len(messages) == replied else continued(messages, replied, [])
+                call = ToolCall(points, use.name, use.id, so_far)
                 has_failed = conversation.entries[conversation.shown[place]].has_failed
                 view, is_decided = await _screen_result(points, call, use, view, place if is_new else None, has_failed)
                 is_final = is_final and is_decided
@@ -243,7 +238,8 @@ async def _screen_result(
 ) -> tuple[Chat, bool]:
     """With a `place` it is audited, unless this is a retry. A retry at another process gives the same event id."""
     with suppress(PayloadError):  # What a model wrote badly still had a result.
-        call.arguments = dict(parse_arguments(use.arguments) if isinstance(use.arguments, str) else use.arguments)
+        given = parse_arguments(use.arguments) if isinstance(use.arguments, str) else use.arguments
+        call.arguments = dict(given) if isinstance(given, Mapping) else {}
     memory, org_id = points.work.memory, points.work.org_id
     event_id = None if place is None else _name_for([*points.ids, place, view])
     points.event_id = None if event_id is None or memory.get(org_id, event_id) else event_id
@@ -284,17 +280,11 @@ class _Calls:
 
     def _made_at(self, place: int) -> dict[str, tuple[ToolUse, int]]:
         calls = calls_in(view) if (view := self._views[place])["role"] == "assistant" else ()
-        return {
-            call.id or call.name: (call._replace(arguments=_as_written(call.arguments)), place + 1) for call in calls
-        }
+        return {call.id or call.name: (call, place + 1) for call in calls}
 
 
 def _name_for(value: Any) -> str:
     return digest_of(value)[0][:16].hex()
-
-
-def _as_written(arguments: Any) -> Any:
-    return arguments if isinstance(arguments, str | Mapping) else {}
 
 
 def _steps(conversation: Conversation) -> int:
@@ -316,7 +306,5 @@ def _with_prompt(message: Chat, prompt: str) -> Chat:
     if not (isinstance(content := message.get("content"), list) and content):
         return {**message, "content": prompt}
     pairs = zip(content, paragraphs_like(paragraphs_of(message), prompt), strict=True)
-    return {
-        **message,
-        "content": [{**(part if "text" in part else {}), **chat.text(text)} for part, text in pairs if text],
-    }
+    parts = [{**(part if "text" in part else {}), **chat.text(text)} for part, text in pairs if text]
+    return {**message, "content": parts}

@@ -1,7 +1,6 @@
 """Which requests are governed, which pass, and which are refused."""
 
 import re
-from collections.abc import Sequence
 from typing import NamedTuple
 from urllib.parse import unquote
 
@@ -49,9 +48,7 @@ def split_ids(path: str) -> tuple[str, str, str]:
 class Routes:
     def __init__(self, listed: str | None) -> None:
         """`listed` is the value of --gateway-pass."""
-        self._listed: Sequence[re.Pattern[str]] = [
-            _pattern(each.strip()) for each in (listed or "").split(",") if each.strip()
-        ]
+        self._listed = [_pattern(each.strip()) for each in (listed or "").split(",") if each.strip()]
 
     def find(self, method: str, path: str) -> Route:
         if method == "POST" and path in GOVERNED:

@@ -35,9 +35,8 @@ class GatewayPlan(NamedTuple):
 def plan_gateway(settings: Settings) -> GatewayPlan | None:
     if not settings.gateway:
         return None
-    return GatewayPlan(
-        settings.gateway, Routes(settings.gateway_pass), load_upstreams(settings), server_context(settings)
-    )
+    routes, upstreams = Routes(settings.gateway_pass), load_upstreams(settings)
+    return GatewayPlan(settings.gateway, routes, upstreams, server_context(settings))
 
 
 class GatewayServer:

@@ -12,6 +12,8 @@ from tenterhook_service.gateway.document import Document, Raw, array_of, decoded
 # A provider refuses these in a request that has no tools.
 _NEED_TOOLS = {"tools": ("tool_choice", "parallel_tool_calls"), "functions": ("function_call",)}
 _SINGLE = "web_search_options"
+"""The one field that holds a tool, and not a list of them."""
+_KIND = ("type", "name", "server_label")
 
 
 class _Tool(NamedTuple):
@@ -76,9 +78,10 @@ class Tools:
         data = self._document.bytes_of(field)
         if found := memory.get(org_id, key := (self._api, field, data)):
             return found[0]  # type: ignore[no-any-return]
-        raws = (
-            [] if data == b"null" else [self._document.raw[field]] if field == _SINGLE else self._document.items(field)
-        )
+        if data == b"null":
+            raws = []
+        else:
+            raws = [self._document.raw[field]] if field == _SINGLE else self._document.items(field)
         tools = self._viewed(field, decoded(raws), [raw.copy() for raw in raws])
         memory.put(org_id, key, both := (tools, recurring(tool.view for tool in tools)), 2 * size_in_memory(data))
         return both
@@ -98,9 +101,6 @@ class Tools:
         return _Tool(source, self._api.tool(_field(source), view, old.native if old else None), view)
 
 
-_KIND = ("type", "name", "server_label")
-
-
 def _field(source: str | int) -> str:
     return source if isinstance(source, str) else "tools"
 
@@ -110,12 +110,9 @@ def _names(views: Iterable[Any], prefix: str = "") -> Iterator[str]:
         match view:
             case {"name": str(name), "tools": list(members)}:
                 yield from _names(members, f"{name}.")
-            case (
-                {"function": {"name": str(name)}}
-                | {"custom": {"name": str(name)}}
-                | {"name": str(name)}
-                | {"type": str(name)}
-            ):
+            case {"function": {"name": str(name)}} | {"custom": {"name": str(name)}}:
+                yield prefix + name
+            case {"name": str(name)} | {"type": str(name)}:
                 yield prefix + name
 
 

@@ -1,6 +1,5 @@
 """The providers: where requests go, and with which headers."""
 
-import logging
 import os
 import urllib.request
 from collections.abc import Mapping
@@ -11,12 +10,11 @@ from multidict import CIMultiDict
 from yarl import URL
 
 from tenterhook import ConfigError
+from tenterhook.host import log
 from tenterhook_service.config.settings import Settings, flag_of, variable_of
 from tenterhook_service.gateway.identity import KEY_HEADERS
 from tenterhook_service.gateway.routes import ANTHROPIC, OPENAI
 from tenterhook_service.wires.http import HttpRefused
-
-log = logging.getLogger("tenterhook")
 
 _OF_ONE_HOP = frozenset(
     {"connection", "keep-alive", "proxy-authenticate", "proxy-authorization", "proxy-connection", "te", "trailer"}
@@ -26,6 +24,7 @@ _OF_ONE_HOP = frozenset(
 _NOT_FOR_UPSTREAM = _OF_ONE_HOP | {"host", "expect", "content-encoding", "x-http-method-override", "x-original-url"}
 # Alt-Svc would invite the client to come by another way.
 _NOT_FOR_CLIENT = _OF_ONE_HOP | {"alt-svc"}
+_OURS = "tenterhook-"
 _NOT_ADDED = ("Accept", "Accept-Encoding", "User-Agent", "Content-Type")
 _READABLE_CODINGS = ("gzip", "deflate")
 _REDIRECTS = (301, 302, 303, 307, 308)
@@ -91,17 +90,13 @@ class Providers:
         if upstream.key is not None:
             for name in KEY_HEADERS:
                 sent.popall(name, None)
-            if upstream.key:
-                sent.update(
-                    {"x-api-key": upstream.key}
-                    if upstream.provider == ANTHROPIC
-                    else {"Authorization": f"Bearer {upstream.key}"}
-                )
+            if upstream.key and upstream.provider == ANTHROPIC:
+                sent["x-api-key"] = upstream.key
+            elif upstream.key:
+                sent["Authorization"] = f"Bearer {upstream.key}"
         if is_read and (accepted := sent.get("Accept-Encoding")):
-            codings = [each.strip() for each in accepted.split(",")]
-            sent["Accept-Encoding"] = (
-                ", ".join(each for each in codings if each.startswith(_READABLE_CODINGS)) or "identity"
-            )
+            codings = [each for each in map(str.strip, accepted.split(",")) if each.startswith(_READABLE_CODINGS)]
+            sent["Accept-Encoding"] = ", ".join(codings) or "identity"
         try:
             response = await self._session.request(
                 method,
@@ -116,9 +111,8 @@ class Providers:
             raise failed(error) from None
         if response.status in _REDIRECTS:  # The client would follow it, with the request as it was before the hooks.
             response.close()
-            raise HttpRefused(
-                502, "upstream_redirected", "the upstream answered with a redirect, which is not followed"
-            )
+            reason = "the upstream answered with a redirect, which is not followed"
+            raise HttpRefused(502, "upstream_redirected", reason)
         return response
 
 
@@ -139,13 +133,8 @@ def headers_for_client(response: aiohttp.ClientResponse, upstream: Upstream, *, 
 def _without(headers: Mapping[str, str], names: frozenset[str]) -> CIMultiDict[str]:
     if (listed := headers.get("Connection", "").lower()) not in ("", "keep-alive"):
         names = names | set(listed.replace(",", " ").split())
-    return CIMultiDict(
-        [
-            pair
-            for pair in headers.items()
-            if (name := pair[0].lower()) not in names and not name.startswith("tenterhook-")
-        ]
-    )
+    kept = [pair for pair in headers.items() if (name := pair[0].lower()) not in names and not name.startswith(_OURS)]
+    return CIMultiDict(kept)
 
 
 def _checked(text: str, flag: str) -> URL:
@@ -153,14 +142,8 @@ def _checked(text: str, flag: str) -> URL:
         url = URL(text.strip())
     except ValueError:
         url = URL()
-    if (
-        url.scheme not in ("http", "https")
-        or not url.host
-        or url.user
-        or url.password
-        or url.query_string
-        or url.fragment
-    ):
+    has_extras = url.user or url.password or url.query_string or url.fragment
+    if url.scheme not in ("http", "https") or not url.host or has_extras:
         raise ConfigError(f"{flag} must be like https://HOST or https://HOST/PREFIX, with no login and no query")
     if url.path.rstrip("/").endswith("/v1"):
         raise ConfigError(f"{flag} must not end in /v1: each request's own path, which begins with /v1, is added to it")

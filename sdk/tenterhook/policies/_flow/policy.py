@@ -71,11 +71,8 @@ def _objection(event: PreToolCall, names: Sequence[str], sources: Sequence[Sourc
                 return f"the guarded arguments hold more than {_MOST_VALUES:,} values, too many to trace"
             if not _is_vouched_for(value, sources, event):
                 holder = next((each for each in outside if value.is_anywhere_in(each.text)), None)
-                origin = (
-                    f"from {holder.name}"
-                    if holder
-                    else f"that neither the user nor a trusted tool gave, written after {outside[-1].name}"
-                )
+                unknown = f"that neither the user nor a trusted tool gave, written after {outside[-1].name}"
+                origin = f"from {holder.name}" if holder else unknown
                 objections.append(f"the argument {name[:100]!r} has a value {origin}")
                 break
     return "; ".join(objections) or None

@@ -65,9 +65,8 @@ def sources_in(conversation: Sequence[Sequence[Said]], untrusted: Patterns) -> l
             if (name := next((each for each in names if not each or each in untrusted), None)) is None:
                 sources.append(Source("trusted", Text(text)))
             else:
-                sources.append(
-                    Source("untrusted", Text(text), f"the result of {repr(name[:100]) if name else 'an unknown tool'}")
-                )
+                named = repr(name[:100]) if name else "an unknown tool"
+                sources.append(Source("untrusted", Text(text), f"the result of {named}"))
     return sources
 
 
@@ -76,9 +75,7 @@ def _hosted(message: Any) -> Iterator[Said]:
     kind, content = str(member(message, "type")), member(message, "content")
     if kind.endswith("_call") and not member(message, "call_id"):
         tool = str(member(message, "name") or kind.removesuffix("_call"))
-        yield Said(
-            "call", _flat([member(message, "arguments"), member(message, "action"), member(message, "code")]), "", tool
-        )
+        yield Said("call", _flat([member(message, key) for key in ("arguments", "action", "code")]), "", tool)
         yield Said("result", _flat([member(message, key) for key in ("output", "outputs", "results")]), "", tool)
     for part in content if isinstance(content, list) else ():
         if (kind := str(member(part, "type"))).endswith("_tool_use"):

@@ -63,12 +63,8 @@ class Value:
         elif isinstance(value, bool):  # It is no copy of anything.
             forms = []
         else:
-            exact = [
-                each
-                for each in (f"{value:.0f}", f"{value:.2f}", f"{value:,.0f}", f"{value:,.2f}")
-                if float(each.replace(",", "")) == value
-            ]
-            forms = [str(value), *exact]
+            written = (f"{value:.0f}", f"{value:.2f}", f"{value:,.0f}", f"{value:,.2f}")
+            forms = [str(value), *(each for each in written if float(each.replace(",", "")) == value)]
         self._forms = list(dict.fromkeys(filter(None, forms)))
         text = self._forms[0] if self._forms else ""
         self._minds_case = "/" in text  # As the path of a URL does.
@@ -84,9 +80,8 @@ class Value:
             spans = (found.span() for found in self._grouped.finditer(text))
             spans = ((start, end) for start, end in spans if not _has_more_groups(text, start, end))
         else:
-            spans = (
-                span for form in self._forms for span in _spans(text, form if self._minds_case else _lowered(form))
-            )
+            forms = self._forms if self._minds_case else map(_lowered, self._forms)
+            spans = (span for form in forms for span in _spans(text, form))
         return any(_stands_alone(text, *span) for span in islice(spans, _MOST_PLACES))
 
     def is_anywhere_in(self, said: Text) -> bool:

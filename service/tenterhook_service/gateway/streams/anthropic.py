@@ -3,7 +3,6 @@
 from collections import defaultdict
 from collections.abc import Iterator
 from contextlib import suppress
-from typing import Any
 
 import msgspec
 
@@ -56,28 +55,27 @@ class MessagesReader(PartedReader):
             if key != "partial_json":
                 block[key] = string(block.get(key)) + text
             elif text.strip():
-                self.suspect |= {place} if block.get("input") and self._kinds[place] is Kind.CALL else set()
+                if block.get("input") and self._kinds[place] is Kind.CALL:
+                    self.suspect.add(place)
                 block["input"] = text  # As it is, if the model ran out of tokens in the middle.
                 with suppress(ValueError, RecursionError):
                     block["input"] = value if isinstance(value := msgspec.json.decode(text), dict) else text
         self._pieces.clear()
 
     def text_event(self, text: str) -> bytes:
-        return event_of(
-            {"type": "content_block_delta", "index": self._first_text, "delta": {"type": "text_delta", "text": text}}
-        )
+        delta = {"type": "text_delta", "text": text}
+        return event_of({"type": "content_block_delta", "index": self._first_text, "delta": delta})
 
     def events_for(self, part: Native, sent: str) -> Iterator[Native]:
         start, delta = part, None
         if part.get("type") == "text":
             start, delta = {**part, "text": ""}, {"type": "text_delta", "text": part["text"][len(sent) :]}
         elif "input" in part:
-            start, delta = (
-                {**part, "input": {}},
-                {"type": "input_json_delta", "partial_json": encode(part["input"]).decode()},
-            )
+            start = {**part, "input": {}}
+            delta = {"type": "input_json_delta", "partial_json": encode(part["input"]).decode()}
         yield {"type": "content_block_start", "content_block": start}
-        yield from [{"type": "content_block_delta", "delta": delta}] if delta else []
+        if delta:
+            yield {"type": "content_block_delta", "delta": delta}
         yield {"type": "content_block_stop"}
 
     def about_the_whole(self, data: Native, parts: list[Native]) -> Native:
@@ -88,9 +86,6 @@ class MessagesReader(PartedReader):
         if data[key].get("stop_reason"):
             changes["stop_reason"] = self.api.stop_reason(data[key]["stop_reason"], parts)
         return {**data, key: data[key] | changes}
-
-    def error_event(self, body: dict[str, Any]) -> bytes:
-        return event_of(body)
 
     def _start(self, block: Native) -> Kind:
         is_text = block.get("type") == "text"

@@ -87,9 +87,6 @@ class CompletionsReader(Reader):
                 events.append(event_of({**data, "choices": kept}, is_named=False))
         return [*events, *(self._chunk(index, delta) for index, delta in deltas.items())]
 
-    def error_event(self, body: dict[str, Any]) -> bytes:
-        return event_of(body, is_named=False)
-
     def _add_choice(self, choice: Native) -> Kind:
         index, delta = choice.get("index") or 0, choice.get("delta") or {}
         if index not in range(_MAX_CHOICES):
@@ -117,9 +114,8 @@ class CompletionsReader(Reader):
         if index not in self._with_role:
             self._with_role.add(index)
             delta = {"role": "assistant", **delta}
-        return event_of(
-            {**self._frame, "choices": [{"index": index, "delta": delta, "finish_reason": None}]}, is_named=False
-        )
+        choice = {"index": index, "delta": delta, "finish_reason": None}
+        return event_of({**self._frame, "choices": [choice]}, is_named=False)
 
 
 def _without_screened(choice: Native, *, screens_text: bool) -> Native:

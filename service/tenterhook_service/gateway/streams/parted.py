@@ -46,6 +46,7 @@ class PartedReader(Reader):
         return place
 
     def numbered(self, events: list[Native | bytes]) -> list[Native | bytes]:
+        """For an API whose events carry a sequence number."""
         return events
 
     def add(self, data: Any) -> tuple[Kind, str]:
@@ -95,11 +96,7 @@ class PartedReader(Reader):
         return [each if isinstance(each, bytes) else event_of(each) for each in self.numbered(events)]
 
     def _is_as_it_came(self, place: int | None, part: Native) -> bool:
-        return (
-            place is not None
-            and part is self.parts[place]
-            and not (place in self.suspect or place in self.without_events)
-        )
+        return place is not None and part is self.parts[place] and place not in self.suspect | self.without_events
 
 
 def _is_ping(data: Any) -> bool:

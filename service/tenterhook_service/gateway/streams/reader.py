@@ -6,6 +6,7 @@ from enum import Enum, auto
 from typing import Any
 
 from tenterhook.host import Chat, Revision
+from tenterhook_service.gateway.streams.sse import event_of
 
 
 class Kind(Enum):
@@ -64,5 +65,6 @@ class Reader(ABC):
     def rewritten(self, held: Sequence[bytes], revisions: Sequence[Revision], sent: str | None) -> list[bytes]:
         """In place of the events that the client has not had. `sent` is its text so far, if hooks screen the text."""
 
-    @abstractmethod
-    def error_event(self, body: dict[str, Any]) -> bytes: ...
+    def error_event(self, body: dict[str, Any]) -> bytes:
+        """It is named if the body has a type, as Anthropic's has."""
+        return event_of(body)

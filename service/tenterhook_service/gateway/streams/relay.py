@@ -83,9 +83,9 @@ class Relay:
         self._ready: list[bytes] = []
         self._is_stopped = judge.holds_text and not self._release.is_on
         """Whether an event has come that must wait for the verdict, and so all that follow it."""
-        self._must_wait = (
-            {Kind.CALL, Kind.END, *([Kind.WORDS] if judge.holds_text else [])} if judge.holds_calls else set()
-        )
+        self._must_wait = {Kind.CALL, Kind.END} if judge.holds_calls else set()
+        if judge.holds_text:
+            self._must_wait.add(Kind.WORDS)
         self._passes_nothing = self._is_stopped
         self._sent = 0
         """How much of the text that hooks have settled the client has had."""
@@ -238,10 +238,9 @@ class Relay:
             self._judge.count(self._reader.usage)
             replies = self._reader.replies()
             call.streamed = [text for reply in replies for text in _texts(reply) if text]
-        if call.tokens[1]:
-            call.tokens = Tokens(
-                call.tokens[0], max(call.tokens[1], estimated_tokens(call.streamed)), call.tokens.details
-            )
+        asked, replied = call.tokens
+        if replied:
+            call.tokens = Tokens(asked, max(replied, estimated_tokens(call.streamed)), call.tokens.details)
 
 
 def _texts(reply: dict[str, Any]) -> list[str]:

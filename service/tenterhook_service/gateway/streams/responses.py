@@ -91,9 +91,9 @@ class ResponsesReader(PartedReader):
     def events_for(self, part: Native, sent: str) -> Iterator[Native]:
         about = {"item_id": part.get("id", "")}
         if texts := self.api.texts_of(part):
-            contents = (
-                part["content"] if isinstance(part["content"], list) else [{"type": "output_text", "text": texts[0]}]
-            )
+            contents = part["content"]
+            if isinstance(contents, str):
+                contents = [{"type": "output_text", "text": contents}]
             yield {"type": "response.output_item.added", "item": {**part, "content": [], "status": "in_progress"}}
             for number, (content, text) in enumerate(zip(contents, texts, strict=True)):
                 key, at = text_key(content), {**about, "content_index": number}
@@ -127,20 +127,12 @@ class ResponsesReader(PartedReader):
     def error_event(self, body: dict[str, Any]) -> bytes:
         """The SDKs raise at the first, and Codex reads the second."""
         error = body["error"]
-        failed = {
-            **self._response,
-            "status": "failed",
-            "output": [],
-            "error": {"code": "invalid_prompt", "message": error["message"]},
-        }
-        if error["type"] == "api_error":
-            failed["error"]["code"] = "server_error"
+        code = "server_error" if error["type"] == "api_error" else "invalid_prompt"
+        failed = {key: value for key, value in self._response.items() if key != "output_text"}
+        failed |= {"status": "failed", "output": [], "error": {"code": code, "message": error["message"]}}
         events: list[Native | bytes] = [
             {"type": "error", "code": error["code"], "message": error["message"], "param": None, "error": error},
-            {
-                "type": "response.failed",
-                "response": {key: value for key, value in failed.items() if key != "output_text"},
-            },
+            {"type": "response.failed", "response": failed},
         ]
         return b"".join(event_of(each) for each in self.numbered(events) if isinstance(each, dict))
 
@@ -161,7 +153,8 @@ class ResponsesReader(PartedReader):
             raise IndexError
         self.parts[place] = item
         self._claims[place] += _said(self.api, item)
-        self._done |= {place} if step == "done" else set()
+        if step == "done":
+            self._done.add(place)
         kind = Kind.CALL if was is Kind.CALL else self._kind_at(place)
         is_empty_start = step == "added" and kind is Kind.WORDS and not item.get("content")
         return place, Kind.PLAIN if is_empty_start and self._first_text is None else kind, ""
