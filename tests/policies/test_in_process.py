@@ -146,6 +146,17 @@ def test_counters_are_bounded(monkeypatch):
     assert [tallies.total(slot) for slot in slots] == [1, 0, 1, 1, 1]
 
 
+def test_made_up_sessions_do_not_push_another_quotas_total_out(monkeypatch):
+    monkeypatch.setattr(_counters, "MAX_TOTALS", 3)
+    hooks = using(policies.quota, name="orgs", calls=1, window=YEAR, orgs=["spent"])
+    hooks.use(policies.quota, name="sessions", calls=9, window=YEAR, per="session")
+    _counters.CounterStore().serve(hook_set_of(hooks).counters)  # One for all, as in a front end.
+    assert code_of(hooks, "pre_llm_call", {}, org_id="spent") is None
+    for session_id in "abc":
+        fire(hooks, "pre_llm_call", {}, session_id=session_id)
+    assert code_of(hooks, "pre_llm_call", {}, org_id="spent") == "quota_exceeded"
+
+
 def test_an_event_whose_rewrite_fails_is_not_stored():
     hooks, seen = Hooks(), []
     hooks.on_error(lambda event: {"Message": 1 / len(event.message)}, name="scrub", before_storage=True)

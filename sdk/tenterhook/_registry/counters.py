@@ -120,8 +120,8 @@ class Counter:
     """Totals by key, which start again with each window. Behind the service, the whole fleet shares them."""
 
     def __init__(self, name: str, window: Window) -> None:
-        self._name, self._window, self._counter_store = name, checked_window(window), CounterStore()
-        self._owner = _digest(name, self._window)[:6].hex().encode()
+        self._window, self._counter_store = checked_window(window), CounterStore()
+        self._set_name(name)
 
     def total(self, key: str) -> int:
         """In the present window. It reads local memory, so it never waits."""
@@ -141,6 +141,9 @@ class Counter:
     async def flush(self) -> None:
         """Waits until Redis has what was added. For async hooks, so that a count outlives its worker."""
         await self._counter_store.flush()
+
+    def _set_name(self, name: str) -> None:
+        self._name, self._owner = name, _digest(name, self._window)[:6].hex().encode()
 
     def _add(self, event: Event, key: str, amount: int, label: bytes = b"") -> None:
         addition = self._addition(event, key, amount, event._header.time, label)

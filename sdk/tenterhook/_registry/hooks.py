@@ -193,7 +193,7 @@ def policy_hooks(
             raise OrgError(org, error) from None
         yield None
     for (own_name, _), counter in runs.counters.items():
-        counter._name = f"{name}.{own_name}"
+        counter._set_name(f"{name}.{own_name}")
     used = UsedPolicy(name, lambda org_id: {**keys, **overrides.get(org_id)}, len(overrides), runs)
     yield HookSet(variants.merged(), (), tuple(runs.lifespans), tuple(runs.counters.values()), policies=(used,))
 
