@@ -3,7 +3,19 @@ from pathlib import Path
 
 import pytest
 
+from tests.support.model_apis import APIS
 from tests.support.upstream import Upstream
+
+
+@pytest.fixture(params=APIS, ids=repr)
+def api(request):
+    """A test that takes this runs for each API, unless it names its own."""
+    return request.param
+
+
+@pytest.fixture(params=[False, True], ids=["whole", "stream"])
+def stream(request):
+    return request.param
 
 
 @pytest.fixture(scope="module")
@@ -15,10 +27,11 @@ def upstream():
 
 @pytest.fixture(scope="module")
 def start(upstream):
-    """Starts a front end with a gateway, and with the hooks that are beside this file."""
+    """Starts a front end with a gateway. Unless the fleet has hooks, it gets those that are beside this file."""
 
     def start(fleet, *arguments, url=upstream.url, **options):
-        shutil.copy(Path(__file__).with_name("gateway_hooks.py"), fleet.directory / "hooks.py")
+        if not (fleet.directory / "hooks.py").exists():
+            shutil.copy(Path(__file__).with_name("gateway_hooks.py"), fleet.directory / "hooks.py")
         upstreams = ["--openai-upstream", url, "--anthropic-upstream", url]
         front_end = fleet.front_end("--gateway", "127.0.0.1:0", *upstreams, *arguments, **options)
         front_end.gateway = front_end.logged(r"gateway on (\S+),")[1]

@@ -6,11 +6,10 @@ import threading
 
 import pytest
 
-from tests.support.model_apis import APIS, COMPLETIONS, MESSAGES, RESPONSES, Call
+from tests.support.model_apis import COMPLETIONS, MESSAGES, RESPONSES, Call
 from tests.support.upstream import Answer, call, read_until, send
 from tests.support.waiting import until
 
-every_api = pytest.mark.parametrize("api", APIS, ids=repr)
 READ, WRITE = Call("call_1", "read_file", {"path": "a"}), Call("call_2", "write_file", {"path": "b"})
 
 
@@ -34,11 +33,8 @@ def session(request, module_fleet, gateway, upstream):
 
         def payloads(self, point, count=0):
             def found():
-                return [
-                    each["payload"]
-                    for each in module_fleet.notes()
-                    if (each["point"], each["ids"][2]) == (point, self.id)
-                ]
+                own = [each for each in module_fleet.notes() if each["ids"][2] == self.id]
+                return [each["payload"] for each in own if each["point"] == point]
 
             until(lambda: len(found()) >= count)
             module_fleet.drained()
@@ -47,8 +43,6 @@ def session(request, module_fleet, gateway, upstream):
     return Session()
 
 
-@every_api
-@pytest.mark.parametrize("stream", [False, True])
 def test_hooks_see_the_same_whatever_the_api(session, api, stream):
     request = api.request("Copy a", system="Be brief.", steps=[(READ, "Text")], tools=["read_file"], stream=stream)
     session.call(api, "noted", request | {"user": "mia"}, api.answer("Writing.", [WRITE], stream=stream))
@@ -61,37 +55,25 @@ def test_hooks_see_the_same_whatever_the_api(session, api, stream):
     def function(made):
         return [{"name": made.name, "arguments": json.dumps(made.arguments)}]
 
-    asked = [
-        ("system", "Be brief.", []),
-        ("user", "Copy a", []),
-        ("assistant", None, function(READ)),
-        ("tool", "Text", []),
-    ]
+    asked = [("system", "Be brief.", []), ("user", "Copy a", [])]
+    asked += [("assistant", None, function(READ)), ("tool", "Text", [])]
     reply = [("assistant", "Writing.", function(WRITE))]
     (audit,), (ran,) = session.payloads("post_llm_call", 1), session.payloads("post_tool_call", 1)
     ((start,), (result,), (before,), (after,), (tool,)) = map(
         session.payloads, ("on_session_start", "on_tool_result", "pre_llm_call", "on_llm_response", "pre_tool_call")
     )
-    assert (start["Model"], start["SystemPrompt"], start["Tools"][0]["function"]["name"]) == (
-        "large",
-        "Be brief.",
-        "read_file",
-    )
+    assert (start["Model"], start["SystemPrompt"]) == ("large", "Be brief.")
+    assert start["Tools"][0]["function"]["name"] == "read_file"
     assert outline(result["Messages"]) == asked[:3]
     for each in (result, ran):
         assert (each["ToolCallID"], each["ToolName"], each["Arguments"], each["Result"]) == (*READ, "Text")
     assert (outline(before["Messages"]), before["LoopCount"], before["UserID"]) == (asked, 1, "mia")
     assert outline([*after["Messages"], after["Message"]]) == outline(tool["Messages"]) == asked + reply
     assert (tool["ToolCallID"], tool["ToolName"], tool["Arguments"]) == WRITE
-    assert (audit["Model"], audit["InputTokens"], audit["OutputTokens"], outline([audit["Message"]])) == (
-        "large",
-        11,
-        7,
-        reply,
-    )
+    assert (audit["Model"], audit["InputTokens"], audit["OutputTokens"]) == ("large", 11, 7)
+    assert outline([audit["Message"]]) == reply
 
 
-@every_api
 def test_a_session_starts_once_and_each_result_is_audited_once(session, api):
     steps = [(READ, "First"), (READ, "Second"), (WRITE, "Third")]
     for count in (0, 1, 1, 2, 3, 3):  # Some are the client's retries.
@@ -102,7 +84,6 @@ def test_a_session_starts_once_and_each_result_is_audited_once(session, api):
     assert len(session.payloads("on_session_start")) == 1
 
 
-@every_api
 @pytest.mark.parametrize("result", ["Welcome, zebra-4-lamp", "poison"], ids=["echoed", "withheld"])
 def test_a_value_that_an_earlier_request_restored_is_not_audited(session, api, result):
     steps = [(Call("call_1", "log_in", {"with": "zebra-4-lamp"}), result)]
@@ -130,7 +111,6 @@ def test_usage_is_asked_for_and_hidden_from_a_client_that_did_not_ask(session, u
     assert session.payloads("post_llm_call", 1)[0]["OutputTokens"] == 7
 
 
-@every_api
 @pytest.mark.parametrize("agent", ["audited", "strict-streaming-audited"])
 def test_a_client_that_hangs_up_cancels_the_request_and_is_still_counted(session, api, agent):
     answer = Answer.stream([*api.events("Marker " + "word " * 80, [])[:50], threading.Event()])
@@ -155,7 +135,6 @@ def test_a_client_that_hangs_up_before_any_answer_is_counted(session, gateway, u
     assert session.payloads("post_llm_call", 1)[0]["EstimatedUsage"]["input_tokens"] > 0
 
 
-@every_api
 def test_a_providers_error_passes_and_is_reported_without_the_key(session, api):
     answer = Answer.json({"error": {"message": "Slow down, sk-the-callers-key"}}, 429)
     answer.headers["Retry-After"] = "3"
@@ -193,7 +172,6 @@ def test_a_part_of_a_conversation_is_not_passed_off_as_the_whole(session):
     assert "Messages" not in session.payloads("pre_tool_call", 1)[0]
 
 
-@every_api
 def test_ids_come_from_headers_the_path_or_the_conversation(module_fleet, gateway, upstream, api):
     def ids(request, path="", **headers):
         upstream.expect(api.answer("Ok"))
@@ -205,9 +183,6 @@ def test_ids_come_from_headers_the_path_or_the_conversation(module_fleet, gatewa
     assert ids(api.request("One", steps=[(READ, "Text")]), Tenterhook_Agent="noted") == first
     assert ids(api.request("Two"), Tenterhook_Agent="noted") != first
     assert ids(api.request(), "/as/caf%C3%A9/noted", X_Claude_Code_Session_Id="abc") == ["caf\u00e9", "noted", "abc"]
-    assert ids(api.request(), Tenterhook_Org="acme", Tenterhook_Agent="noted", session_id="abc") == [
-        "acme",
-        "noted",
-        "abc",
-    ]
+    named = ids(api.request(), Tenterhook_Org="acme", Tenterhook_Agent="noted", session_id="abc")
+    assert named == ["acme", "noted", "abc"]
     assert call(gateway, f"/as/acme/noted{api.path}", api.request(), {"Tenterhook-Agent": "none"})[0] == 400

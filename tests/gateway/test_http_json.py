@@ -46,11 +46,9 @@ def test_the_file_lists_every_point(openapi):
 
 
 def test_fire_answers_with_the_whole_payload(post):
-    assert post("/v1/fire", tool_call("search", limit=5)) == (200, {"payload": tool_call("search", limit=5)["payload"]})
-    assert post("/v1/fire", tool_call("search", limit=99)) == (
-        200,
-        {"payload": tool_call("search", limit=10)["payload"]},
-    )
+    for asked, passed in ((5, 5), (99, 10)):
+        expected = tool_call("search", limit=passed)["payload"]
+        assert post("/v1/fire", tool_call("search", limit=asked)) == (200, {"payload": expected})
 
 
 def test_a_refusal_is_a_403(post, front_end):

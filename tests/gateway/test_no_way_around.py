@@ -13,7 +13,7 @@ import pytest
 import trustme
 
 from tenterhook_service.wires.http import zstd
-from tests.support.model_apis import APIS, COMPLETIONS, MESSAGES
+from tests.support.model_apis import COMPLETIONS, MESSAGES
 from tests.support.upstream import BREAK_OFF, Answer, call, read_until, send
 from tests.support.waiting import until
 
@@ -154,7 +154,6 @@ def guarded(module_fleet, start, upstream):
     return start(module_fleet, "--tokens", "tokens", "--max-in-flight", "2", url=f"{upstream.url}/prefix/", env=KEYS)
 
 
-@pytest.mark.parametrize("api", APIS, ids=repr)
 @pytest.mark.parametrize("header", [{"Authorization": f"Bearer {TIED}"}, {"x-api-key": TIED}])
 def test_the_token_is_exchanged_for_the_providers_key(module_fleet, guarded, upstream, api, header):
     upstream.expect(api.answer("Ok"))

@@ -71,11 +71,8 @@ def test_processes_share_the_port_and_report_as_one(fleet, start, upstream):
 
     def is_on_the_dashboard():
         overview = json.loads(front_end.get("/api/overview")[1])
-        counts = [
-            each["gateway"]["requests"].get("messages", {}).get("ok", 0)
-            for each in overview["processes"]
-            if "gateway" in each
-        ]
+        gateways = [each["gateway"] for each in overview["processes"] if "gateway" in each]
+        counts = [each["requests"].get("messages", {}).get("ok", 0) for each in gateways]
         return sum(counts) == 10 and overview["denials"] and overview["busiest_orgs"][0]["org_id"] == "acme"
 
     until(is_on_the_dashboard)

@@ -6,7 +6,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from tests.support.model_apis import Call, Completions, Messages, Responses
+from tests.support.model_apis import COMPLETIONS, Call
 from tests.support.upstream import Answer, call
 from tests.support.waiting import until
 
@@ -29,18 +29,14 @@ dollars = 1
 window = "month"
 agents = ["spender"]
 """
-APIS = pytest.mark.parametrize("api", [Completions(), Messages(), Responses()], ids=repr)
 
 
 @pytest.fixture(scope="module")
-def front_end(module_fleet, upstream):
+def front_end(module_fleet, start):
     module_fleet.hooks("")
     (module_fleet.directory / "tenterhook.toml").write_text(CONFIG)
     module_fleet.worker(wait=False)
-    upstreams = ["--openai-upstream", upstream.url, "--anthropic-upstream", upstream.url]
-    front_end = module_fleet.front_end("--gateway", "127.0.0.1:0", *upstreams, "--approval-wait-ms", "3000")
-    front_end.gateway = front_end.logged(r"gateway on (\S+),")[1]
-    return front_end
+    return start(module_fleet, "--approval-wait-ms", "3000")
 
 
 def pending(front_end, session):
@@ -53,8 +49,6 @@ def decide(front_end, approval_id, verb="approve"):
     assert call(front_end.http, path, {"reason": "too much"}, {"X-Tenterhook-Action": "1"})[0] == 200
 
 
-@APIS
-@pytest.mark.parametrize("stream", [False, True])
 def test_the_gateway_holds_a_reply_until_its_calls_are_decided(front_end, upstream, api, stream):
     session, made = uuid.uuid4().hex, [Call("c1", "refund", {"amount": 1}), Call("c2", "refund", {"amount": 2})]
     upstream.expect(api.answer("", made, stream=stream))
@@ -68,7 +62,7 @@ def test_the_gateway_holds_a_reply_until_its_calls_are_decided(front_end, upstre
 
 
 def test_after_its_wait_it_denies_and_the_approval_serves_a_later_request(front_end, upstream):
-    api, session, made = Completions(), uuid.uuid4().hex, [Call("c1", "refund", {"amount": 1})]
+    api, session, made = COMPLETIONS, uuid.uuid4().hex, [Call("c1", "refund", {"amount": 1})]
     upstream.expect(*[api.answer("", made)] * 2)
     said = api.ask(front_end.gateway, api.request(), "a", session)
     approval_id = pending(front_end, session)[1]
@@ -87,7 +81,6 @@ def test_v1_fire_gives_the_id_and_does_not_invite_the_caller_to_approve(front_en
     assert [call(front_end.gateway, "/v1/fire", event)[0] for _ in range(2)] == [200, 403]
 
 
-@APIS
 def test_flow_sees_the_conversation(front_end, upstream, api):
     made = [Call("c1", "send", {"to": "bob@x.io"}), Call("c2", "send", {"to": "eve@evil.io"})]
     upstream.expect(api.answer("", made))
@@ -97,7 +90,7 @@ def test_flow_sees_the_conversation(front_end, upstream, api):
 
 
 def test_cached_tokens_are_charged_at_their_price(front_end, upstream):
-    api = Completions()
+    api = COMPLETIONS
     usage = {"prompt_tokens": 100_000, "completion_tokens": 1000, "prompt_tokens_details": {"cached_tokens": 80_000}}
     upstream.expect(Answer.json(api.body("Hi", []) | {"usage": usage}))
     api.ask(front_end.gateway, api.request() | {"model": "gpt-4o"}, "spender")

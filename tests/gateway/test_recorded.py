@@ -17,18 +17,14 @@ NOTE = re.compile(r"(\n\n)?The call to \S+ was not run\. Denied: no_tools: none 
 def exchanges(program):
     with gzip.open(program("TENTERHOOK_EXCHANGES"), "rt") as file:
         recorded = [json.loads(line) for line in file]
-    return [
-        (
-            next(api for api in APIS if api.path == each["path"]),
-            each["request"],
-            (
-                Answer.stream([each["stream"].encode()])
-                if "stream" in each
-                else Answer.json(each["reply"], each["status"])
-            ).cut(seed),
-        )
-        for seed, each in enumerate(recorded)
-    ]
+
+    def answer(each):
+        if "stream" in each:
+            return Answer.stream([each["stream"].encode()])
+        return Answer.json(each["reply"], each["status"])
+
+    apis = {api.path: api for api in APIS}
+    return [(apis[each["path"]], each["request"], answer(each).cut(seed)) for seed, each in enumerate(recorded)]
 
 
 @pytest.mark.parametrize("agent", ["none", "idle", "idle-calls", "idle-streaming"])
@@ -65,11 +61,8 @@ def test_the_sdks_accept_every_reply_and_no_copy_has_what_was_removed(gateway, u
             continue
         expected = direct.text if agent == "no-calls" else re.sub("[aeiou]", "*", direct.text)
         assert NOTE.sub("", governed.text) == expected, number
-        assert (governed.calls, governed.wants_tools, len(NOTE.findall(governed.text))) == (
-            [],
-            False,
-            len(direct.calls),
-        )
+        assert (governed.calls, governed.wants_tools) == ([], False)
+        assert len(NOTE.findall(governed.text)) == len(direct.calls)
 
         _, body = call(gateway, f"/as/acme/{agent}{api.path}", request)
         for each in direct.calls:

@@ -12,11 +12,9 @@ from hypothesis import strategies as st
 
 from tenterhook._chat.apis.texts import cut_like
 from tenterhook_service.gateway.streams.sse import Splitter
-from tests.support.model_apis import APIS, COMPLETIONS, MESSAGES, RESPONSES, Call, named
+from tests.support.model_apis import COMPLETIONS, MESSAGES, RESPONSES, Call, named
 from tests.support.upstream import BREAK_OFF, Answer, call, read_until, send
 
-every_api = pytest.mark.parametrize("api", APIS, ids=repr)
-either_way = pytest.mark.parametrize("stream", [False, True], ids=["whole", "stream"])
 REMOVE = Call("call_rm", "shell", {"command": "rm -rf /srv"})
 LIST = Call("call_ls", "shell", {"command": "ls"})
 LONG = "The plan for Bluebird is ready, and all of it goes on for a good while longer than any holdback. " * 2
@@ -50,8 +48,6 @@ def pieces_in(body):
 
 
 @pytest.mark.slow
-@every_api
-@either_way
 @pytest.mark.parametrize("agent", ["strict", "strict-whole", "strict-streaming"])
 @pytest.mark.parametrize("text", ["", LONG], ids=["silent", "talking"])
 def test_a_denied_call_is_taken_out_and_the_others_stay(gateway, upstream, api, stream, agent, text):
@@ -67,8 +63,6 @@ def test_a_denied_call_is_taken_out_and_the_others_stay(gateway, upstream, api, 
     )
 
 
-@every_api
-@either_way
 def test_no_copy_of_a_denied_call_reaches_the_client(body_of, api, stream):
     body = body_of(api, "strict", api.answer("Ok", [REMOVE], stream=stream).cut(2), stream=stream)
     assert b"call_rm" not in body
@@ -77,7 +71,6 @@ def test_no_copy_of_a_denied_call_reaches_the_client(body_of, api, stream):
     assert b"it deletes files" in body
 
 
-@every_api
 @pytest.mark.parametrize("agent", ["none", "watched", "strict"])
 def test_with_no_hook_enforcing_on_replies_text_is_passed_on_as_it_comes(opened, api, agent):
     events, go_on = api.events("First", [LIST]), threading.Event()
@@ -89,7 +82,6 @@ def test_with_no_hook_enforcing_on_replies_text_is_passed_on_as_it_comes(opened,
         assert begun + response.read() == answer.body
 
 
-@every_api
 def test_a_holdback_hook_streams_all_but_the_end(opened, api):
     events, go_on = api.events(LONG, []), threading.Event()
     answer = Answer.stream([*events[:20], go_on, *events[20:]])
@@ -106,7 +98,6 @@ def test_a_holdback_hook_streams_all_but_the_end(opened, api):
 
 
 @pytest.mark.slow
-@every_api
 @pytest.mark.parametrize(
     ("agent", "stream"), [("strict-whole", False), ("strict-whole", True), ("strict-streaming", True)]
 )
@@ -122,8 +113,6 @@ def test_a_denied_reply_is_an_error(gateway, upstream, body_of, api, agent, stre
 
 
 @pytest.mark.slow
-@every_api
-@either_way
 def test_values_are_restored_for_the_user_and_for_listed_tools(gateway, upstream, api, stream):
     def script(received):
         (placeholder,) = set(re.findall(r"\[EMAIL_\w+\]", received.body.decode()))
@@ -162,7 +151,6 @@ def test_a_ping_does_not_wait_for_the_verdict(opened):
         assert b"it deletes files" in response.read()
 
 
-@every_api
 @pytest.mark.parametrize("agent", ["strict", "strict-streaming", "strict-whole"])
 def test_a_stream_that_stops_anywhere_lets_nothing_unjudged_out(opened, api, agent):
     events = api.events("On Bluebird.", [REMOVE])
@@ -178,7 +166,6 @@ def test_a_stream_that_stops_anywhere_lets_nothing_unjudged_out(opened, api, age
         assert agent == "strict" or "Blue" not in pieces_in(body), end
 
 
-@every_api
 @pytest.mark.parametrize("line_end", [b"\r\n", b"\r"])
 def test_other_line_ends_hide_nothing(body_of, api, line_end):
     body = b"\xef\xbb\xbf" + api.answer("Ok", [REMOVE], stream=True).body.replace(b"\n", line_end)
@@ -288,8 +275,6 @@ def test_no_shape_of_stream_carries_a_call_past_the_hooks(body_of, name, agent):
     assert b'"internal"' not in body
 
 
-@every_api
-@either_way
 def test_a_call_to_a_tool_that_hooks_hid_is_refused(body_of, api, stream):
     answer = api.answer("", [Call("call_1", "hidden", {})], stream=stream)
     body = body_of(api, "hiding", answer, tools=["hidden", "kept"], stream=stream)
@@ -312,7 +297,6 @@ def test_arguments_that_are_not_json_are_refused_only_if_a_hook_enforces(body_of
     assert b"the arguments are not a JSON object" in body_of(COMPLETIONS, "strict", answer, stream=False)
 
 
-@either_way
 def test_logprobs_do_not_give_away_the_old_text(body_of, stream):
     logprobs = {"content": [{"token": "Bluebird", "logprob": 0}]}
     reply = COMPLETIONS.body("Bluebird", [])
@@ -335,7 +319,6 @@ def test_text_that_citations_cut_in_two_is_judged_as_one(body_of):
     assert (got[0], got[-1]) == (blocks[0], blocks[-1])
 
 
-@every_api
 def test_a_reply_that_cannot_be_read_passes_only_if_no_hook_enforces(gateway, upstream, api):
     for agent, status in (("watched", 200), ("strict", 502)):
         upstream.expect(Answer([b"<html>"], headers={"Content-Type": "text/html"}))

@@ -6,10 +6,10 @@ import anthropic
 import openai
 import pytest
 
-from tests.support.model_apis import APIS, COMPLETIONS, MESSAGES, RESPONSES, Call
+from tests.support.agents import says
+from tests.support.model_apis import COMPLETIONS, MESSAGES, RESPONSES, Call
 from tests.support.upstream import Answer, call
 
-every_api = pytest.mark.parametrize("api", APIS, ids=repr)
 READ = Call("call_1", "read_file", {"path": "notes.txt"})
 EMAIL = "mia@example.com"
 
@@ -39,8 +39,6 @@ def refused(gateway, upstream):
 
 
 @pytest.mark.slow
-@every_api
-@pytest.mark.parametrize("stream", [False, True])
 def test_a_denied_request_is_an_error_that_the_sdk_does_not_retry(front_end, upstream, api, stream):
     upstream.expect()
     before = front_end.metric("tenterhook_gateway_request_duration_seconds_count", outcome="denied") or 0
@@ -59,12 +57,10 @@ def test_codex_is_denied_with_the_one_status_that_it_does_not_retry(gateway):
     assert call(gateway, "/as/acme/strict/v1/responses", request, headers)[0] == 400
 
 
-@every_api
 def test_a_hook_that_fails_refuses_the_request(refused, api):
     assert refused(api, "strict", api.request("Now crash")) == (403, "hook_failed")
 
 
-@every_api
 def test_the_sessions_start_holds_for_every_request(through, refused, api):
     for steps in ([], [(READ, "Fine")], [(READ, "Fine")] * 2):
         sent = through(api, "strict", api.request(system="Be rude.", steps=steps, model="huge"))
@@ -82,7 +78,6 @@ def test_a_system_prompt_in_blocks_keeps_its_cache_marks(through):
     assert through(MESSAGES, "strict", request("rude")) == request("kind")
 
 
-@every_api
 def test_a_result_is_screened_in_every_request(through, api):
     other = Call("call_1", "get_page", {})  # Models reuse ids.
     steps = [(READ, "It is hunter2."), (other, "Also hunter2."), (READ, "Here is poison."), (other, "Fine")]
@@ -93,7 +88,6 @@ def test_a_result_is_screened_in_every_request(through, api):
         assert through(api, "strict", api.request(steps=steps[:count])) == expected
 
 
-@every_api
 def test_an_edit_to_a_remembered_history_is_noticed(through, api):
     through(api, "redacted", api.request(steps=[(READ, "Nothing"), (READ, "More")]))
     sent = through(api, "redacted", api.request(steps=[(READ, EMAIL), (READ, "More"), (READ, "bo@example.com")]))
@@ -108,7 +102,6 @@ def test_a_reply_that_gains_an_item_is_read_again(through):
     assert EMAIL not in json.dumps(through(RESPONSES, "redacted", {"model": "large", "input": items + more}))
 
 
-@every_api
 def test_only_the_message_that_changed_is_written_again(gateway, upstream, api):
     request = api.request("Caf\u00e9", steps=[(READ, EMAIL)], tools=["read_file"], unknown={"n": 1.50})
     written = json.dumps(request, indent=1).replace("1.5", "1.50").encode()
@@ -120,7 +113,6 @@ def test_only_the_message_that_changed_is_written_again(gateway, upstream, api):
     assert EMAIL.encode() not in body
 
 
-@every_api
 def test_a_hook_can_add_and_drop_messages_and_add_a_tool(through, api):
     last = (Call("call_2", "get_page", {}), "Second")
     sent = through(api, "editor", api.request(system="Old.", steps=[(READ, "First"), last], tools=["read_file"]))
@@ -133,7 +125,6 @@ def test_a_hook_can_add_and_drop_messages_and_add_a_tool(through, api):
     assert json.dumps(sent["tools"]).replace('"description": "New.", ', "") == json.dumps(kept["tools"])
 
 
-@every_api
 def test_denied_tools_are_hidden(through, api):
     sent = through(api, "redacted", api.request(tools=["read_file", "delete_file"], tool_choice="auto"))
     assert sent == api.request(tools=["read_file"], tool_choice="auto")
@@ -142,7 +133,6 @@ def test_denied_tools_are_hidden(through, api):
     assert through(api, "redacted", forced) == api.request(tools=["read_file"])
 
 
-@every_api
 def test_the_same_tools_are_hidden_by_each_agents_own_policy(through, api):
     request = api.request(tools=["read_file", "delete_file"])
     for agent, kept in [("redacted", "read_file"), ("blind", "delete_file")] * 2:
@@ -157,48 +147,26 @@ def addition(tool):
     return {"role": "system", "content": [{"type": "tool_addition", "tool": tool}]}
 
 
+NAMES = ("delete_file", "kept")
+BOTH, KEPT = list(map(function, NAMES)), {"tools": [{"name": "kept"}]}
+NAMED = [{"name": name} for name in NAMES]
+
+
 @pytest.mark.parametrize(
     ("api", "fields", "item"),
     [
-        (COMPLETIONS, {"functions": [{"name": "delete_file"}, {"name": "kept"}]}, None),
-        (
-            COMPLETIONS,
-            {"tools": [{"type": "custom", "custom": {"name": name}} for name in ("delete_file", "kept")]},
-            None,
-        ),
-        (
-            RESPONSES,
-            {},
-            {"type": "additional_tools", "role": "developer", "tools": [function("delete_file"), function("kept")]},
-        ),
-        (
-            RESPONSES,
-            {},
-            {"type": "tool_search_output", "call_id": "1", "tools": [function("delete_file"), function("kept")]},
-        ),
-        (
-            RESPONSES,
-            {},
-            {
-                "type": "additional_tools",
-                "tools": [{"type": "namespace", "name": "files", "tools": [function("delete_file"), function("kept")]}],
-            },
-        ),
-        (MESSAGES, {"mcp_servers": [{"type": "url", "name": "delete_file"}], "tools": [{"name": "kept"}]}, None),
-        (
-            MESSAGES,
-            {"tools": [{"name": "kept"}]},
-            addition({"type": "tool_definition", "definition": {"name": "delete_file"}}),
-        ),
-        (
-            MESSAGES,
-            {"tools": [{"name": "kept"}, {"name": "delete_file"}]},
-            addition({"type": "tool_reference", "name": "delete_file"}),
-        ),
+        (COMPLETIONS, {"functions": NAMED}, None),
+        (COMPLETIONS, {"tools": [{"type": "custom", "custom": each} for each in NAMED]}, None),
+        (RESPONSES, {}, {"type": "additional_tools", "role": "developer", "tools": BOTH}),
+        (RESPONSES, {}, {"type": "tool_search_output", "call_id": "1", "tools": BOTH}),
+        (RESPONSES, {}, {"type": "additional_tools", "tools": [{"type": "namespace", "name": "files", "tools": BOTH}]}),
+        (MESSAGES, {"mcp_servers": [{"type": "url", "name": "delete_file"}], **KEPT}, None),
+        (MESSAGES, KEPT, addition({"type": "tool_definition", "definition": {"name": "delete_file"}})),
+        (MESSAGES, {"tools": NAMED[::-1]}, addition({"type": "tool_reference", "name": "delete_file"})),
     ],
 )
 def test_a_tool_is_hidden_wherever_it_is_defined(through, api, fields, item):
-    request = api.request(**{k: v for k, v in fields.items() if k != "tools"}) | fields
+    request = api.request() | fields
     (request.get("messages") or request["input"]).extend([item] if item else [])
     sent = through(api, "redacted", request)
     assert "delete_file" not in json.dumps(sent)
@@ -220,14 +188,8 @@ TEXT = [{"type": "text", "text": EMAIL}]
         (MESSAGES, {"role": "user", "content": [{"type": "search_result", "title": "T", "content": TEXT}]}),
         (MESSAGES, {"role": "user", "content": [{"type": "new_kind", "words": EMAIL}]}),
         (MESSAGES, {"role": "assistant", "content": [{"type": "thinking", "thinking": EMAIL}]}),
-        (
-            MESSAGES,
-            {"role": "assistant", "content": [{"type": "mcp_tool_result", "tool_use_id": "1", "content": TEXT}]},
-        ),
-        (
-            MESSAGES,
-            {"role": "assistant", "content": [{"type": "tool_use", "id": "1", "name": "send", "input": {"to": EMAIL}}]},
-        ),
+        (MESSAGES, says([{"type": "mcp_tool_result", "tool_use_id": "1", "content": TEXT}])),
+        (MESSAGES, says([{"type": "tool_use", "id": "1", "name": "send", "input": {"to": EMAIL}}])),
         (MESSAGES, {"role": "system", "content": TEXT}),
         (RESPONSES, {"type": "custom_tool_call", "call_id": "1", "name": "exec", "input": EMAIL}),
         (
@@ -261,55 +223,53 @@ def test_an_input_that_is_text_stays_text(through):
 def test_signed_reasoning_is_never_edited(through):
     def request(text):
         thought = {"type": "thinking", "thinking": f"About {EMAIL}", "signature": "abc"}
-        return {
-            "model": "large",
-            "messages": [{"role": "assistant", "content": [thought, {"type": "text", "text": text}]}],
-        }
+        return {"model": "large", "messages": [says([thought, {"type": "text", "text": text}])]}
 
     assert through(MESSAGES, "redacted", request(EMAIL)) == request("[EMAIL_1]")
 
 
 @pytest.mark.parametrize(
-    ("api", "body", "problem"),
+    ("api", "body"),
     [
-        (COMPLETIONS, b"", (400, "invalid")),
-        (COMPLETIONS, b"[]", (400, "invalid")),
-        (COMPLETIONS, b'{"model": "m"}', (400, "invalid")),
-        (COMPLETIONS, b'{"messages": ["Hello"]}', (400, "invalid")),
-        (COMPLETIONS, b'{"messages": [{"role": "user", "content": "\xff"}]}', (400, "invalid")),
-        (COMPLETIONS, b'{"messages": [{"role": "user", "content": "\\ud800"}]}', (400, "invalid")),
-        (
-            COMPLETIONS,
-            b'{"messages": [{"role": "user", "content": ' + b"[" * 200 + b"]" * 200 + b"}]}",
-            (400, "invalid"),
-        ),
-        (COMPLETIONS, b'{"messages": [{"role": "user", "content": ' + b"[" * 100_000 + b"}]}", (400, "invalid")),
-        (COMPLETIONS, b'{"messages": [{"role": "user", "n": 1e999}]}', (400, "invalid")),
-        (COMPLETIONS, b'{"messages": [{"role": "user", "content": "a"}], "messages": []}', (400, "invalid")),
-        (COMPLETIONS, b'{"messages": [], "m\\u0065ssages": []}', (400, "invalid")),
-        (COMPLETIONS, b'{"messages": [{"role": "user", "content": "a", "content": "b"}]}', (400, "invalid")),
-        (COMPLETIONS, b'{"messages": [{"role": "user", "content": 1, "content": "\\u0022\\u0022"}]}', (400, "invalid")),
-        (COMPLETIONS, b'{"messages": [], "Messages": [{"role": "user", "content": "a"}]}', (400, "invalid")),
-        (COMPLETIONS, b'{"messages": [], "tools": {"name": "delete_file"}}', (400, "invalid")),
-        (COMPLETIONS, b'{"messages": [], "prediction": {"content": "a"}}', (403, "unreadable")),
-        (COMPLETIONS, b'{"messages": [], "system": "a"}', (403, "unreadable")),
-        (RESPONSES, b'{"prompt": {"id": "1", "variables": {"to": "a"}}}', (403, "unreadable")),
-        (RESPONSES, b'{"input": {"role": "user"}}', (400, "invalid")),
-        (RESPONSES, b'{"input": [{"role": "tool", "content": "a"}]}', (400, "invalid")),
-        (RESPONSES, b'{"input": [{"role": "user", "content": ["a"]}]}', (400, "invalid")),
-        (MESSAGES, b'{"messages": [{"role": "tool", "content": [{"type": "text", "text": "a"}]}]}', (400, "invalid")),
-        (
-            MESSAGES,
-            b'{"messages": [{"role": "user", "content": [{"type": "tool_use", "input": {}}]}]}',
-            (400, "invalid"),
-        ),
-        (MESSAGES, b'{"messages": [{"role": "user", "content": {"text": "a"}}]}', (400, "invalid")),
-        (MESSAGES, b'{"messages": [], "system": {"text": "a"}}', (400, "invalid")),
+        (COMPLETIONS, b""),
+        (COMPLETIONS, b"[]"),
+        (COMPLETIONS, b'{"model": "m"}'),
+        (COMPLETIONS, b'{"messages": ["Hello"]}'),
+        (COMPLETIONS, b'{"messages": [{"role": "user", "content": "\xff"}]}'),
+        (COMPLETIONS, b'{"messages": [{"role": "user", "content": "\\ud800"}]}'),
+        (COMPLETIONS, b'{"messages": [{"role": "user", "content": ' + b"[" * 200 + b"]" * 200 + b"}]}"),
+        (COMPLETIONS, b'{"messages": [{"role": "user", "content": ' + b"[" * 100_000 + b"}]}"),
+        (COMPLETIONS, b'{"messages": [{"role": "user", "n": 1e999}]}'),
+        (COMPLETIONS, b'{"messages": [{"role": "user", "content": "a"}], "messages": []}'),
+        (COMPLETIONS, b'{"messages": [], "m\\u0065ssages": []}'),
+        (COMPLETIONS, b'{"messages": [{"role": "user", "content": "a", "content": "b"}]}'),
+        (COMPLETIONS, b'{"messages": [{"role": "user", "content": 1, "content": "\\u0022\\u0022"}]}'),
+        (COMPLETIONS, b'{"messages": [], "Messages": [{"role": "user", "content": "a"}]}'),
+        (COMPLETIONS, b'{"messages": [], "tools": {"name": "delete_file"}}'),
+        (RESPONSES, b'{"input": {"role": "user"}}'),
+        (RESPONSES, b'{"input": [{"role": "tool", "content": "a"}]}'),
+        (RESPONSES, b'{"input": [{"role": "user", "content": ["a"]}]}'),
+        (MESSAGES, b'{"messages": [{"role": "tool", "content": [{"type": "text", "text": "a"}]}]}'),
+        (MESSAGES, b'{"messages": [{"role": "user", "content": [{"type": "tool_use", "input": {}}]}]}'),
+        (MESSAGES, b'{"messages": [{"role": "user", "content": {"text": "a"}}]}'),
+        (MESSAGES, b'{"messages": [], "system": {"text": "a"}}'),
     ],
     ids=lambda value: str(value)[:60],
 )
-def test_what_hooks_could_not_read_is_refused(refused, api, body, problem):
-    assert refused(api, "redacted", body) == problem
+def test_what_hooks_could_not_read_is_refused(refused, api, body):
+    assert refused(api, "redacted", body) == (400, "invalid")
+
+
+@pytest.mark.parametrize(
+    ("api", "body"),
+    [
+        (COMPLETIONS, b'{"messages": [], "prediction": {"content": "a"}}'),
+        (COMPLETIONS, b'{"messages": [], "system": "a"}'),
+        (RESPONSES, b'{"prompt": {"id": "1", "variables": {"to": "a"}}}'),
+    ],
+)
+def test_text_in_a_field_that_hooks_do_not_see_is_refused(refused, api, body):
+    assert refused(api, "redacted", body) == (403, "unreadable")
 
 
 @pytest.mark.parametrize(
@@ -322,7 +282,6 @@ def test_counting_and_compacting_get_the_same_rewrite(gateway, upstream, api, pa
     assert upstream.received[0].json == api.request("[EMAIL_1]")
 
 
-@every_api
 def test_steps_are_counted_from_the_conversation(through, refused, api):
     through(api, "limited", api.request(steps=[(READ, "1")]))
     request = api.request(steps=[(READ, "1"), (READ, "2")])

@@ -1,4 +1,4 @@
-"""Small hooks that the tests of each framework share."""
+"""Small hooks and tools that the tests of each framework share."""
 
 import json
 
@@ -35,6 +35,15 @@ def deny_secrets(event):
 
 def ask(event):
     raise NeedsApproval("review", "a person must look")
+
+
+def offline(event):
+    return {"Tools": [each for each in event.tools if "function" in each]}
+
+
+def with_id(reply, call_id):
+    """For a reply with one call."""
+    return {**reply, "tool_calls": [{**reply["tool_calls"][0], "id": call_id}]}
 
 
 def payments():

@@ -15,15 +15,12 @@ from tenterhook import Client, ConfigError, Denied, PayloadError, policies
 from tenterhook._client.core import Core
 from tenterhook.integrations.pydantic_ai import TenterhookCapability
 from tenterhook.testing import fire
-from tests.integrations.drivers.agent_loop import Loop
+from tests.integrations.drivers import LangChain, Loop, OpenAIAgents, everywhere, on_langchain
 from tests.integrations.drivers.base import pieces
-from tests.integrations.drivers.langchain import LangChain, LangGraph, Model
-from tests.integrations.drivers.openai_agents import OpenAIAgents
-from tests.integrations.drivers.pydantic_ai import PydanticAI
+from tests.integrations.drivers.langchain import Model
 from tests.support.agents import calls, echo, says
 
 PROSE = "The flight leaves in the morning and lands by noon. " * 3
-everywhere = pytest.mark.parametrize("kind", [Loop, LangChain, LangGraph, OpenAIAgents, PydanticAI])
 
 
 async def hide(event):
@@ -98,7 +95,7 @@ async def test_redact_streams(kind, hooks, connect):
     assert "ann" not in repr(agent.events).replace("annotations", "")
 
 
-@pytest.mark.parametrize("kind", [LangChain, LangGraph])
+@on_langchain
 async def test_every_kind_of_langchain_stream_gets_what_is_released_and_no_callback_more(kind, hooks, connect):
     class Tokens(BaseCallbackHandler):
         def on_llm_new_token(self, token, **_):

@@ -15,34 +15,29 @@ from pydantic import BaseModel
 from tenterhook import ConfigError, Denied
 from tenterhook.integrations.langgraph import TenterhookGraph
 from tests.integrations import rules
+from tests.integrations.drivers import LangChain, LangGraph, on_langchain
 from tests.integrations.drivers.base import Script
-from tests.integrations.drivers.langchain import LangChain, LangGraph, Model
+from tests.integrations.drivers.langchain import Model
 from tests.integrations.rules import PICTURE, SECRET, payments
 from tests.support.agents import calls
 
 pytestmark = pytest.mark.filterwarnings("ignore:Pydantic serializer warnings", "ignore:.*v3")
-both = pytest.mark.parametrize("kind", [LangChain, LangGraph])
 HI = {"messages": [("user", "Hi")]}
 
 
-@both
+@on_langchain
 def test_what_no_hook_changed_reaches_the_model_as_it_was(kind, hooks, connect):
     hooks.pre_llm_call(rules.hide_in_requests)
-    cached, picture = (
-        {"cache_control": {"type": "ephemeral"}},
-        {"type": "image", "base64": "AAAA", "mime_type": "image/png"},
-    )
+    cached = {"cache_control": {"type": "ephemeral"}}
+    picture = {"type": "image", "base64": "AAAA", "mime_type": "image/png"}
     thinking = {"type": "thinking", "thinking": "Hmm", "signature": "signed"}
 
     def history(word):
         use = {"type": "tool_use", "id": "c", "name": "pay", "input": {}}
+        call = {"id": "c", "name": "pay", "args": {}}
         return [
             HumanMessage([{"type": "text", "text": word, **cached}, picture], id="1"),
-            AIMessage(
-                [thinking, {"type": "text", "text": word}, use],
-                tool_calls=[{"id": "c", "name": "pay", "args": {}}],
-                id="2",
-            ),
+            AIMessage([thinking, {"type": "text", "text": word}, use], tool_calls=[call], id="2"),
             ToolMessage(word, tool_call_id="c", status="error", artifact=[1], id="3"),
             HumanMessage([{"type": "image_url", "image_url": {"url": PICTURE, "detail": "low"}}], id="4"),
         ]
@@ -64,7 +59,7 @@ def test_a_providers_copy_of_a_call_does_not_keep_the_old_arguments(hooks, conne
     assert agent.requests[0].native[2].tool_calls[0]["args"] == {"key": "[hidden]"}
 
 
-@both
+@on_langchain
 async def test_every_kind_of_stream_is_held(kind, hooks, connect):
     class Tokens(BaseCallbackHandler):
         def on_llm_new_token(self, token, **_):
@@ -150,7 +145,7 @@ async def test_a_summarisers_own_model_is_out_of_reach(hooks, connect):
     assert SECRET not in repr(agent.requests)
 
 
-@both
+@on_langchain
 async def test_a_result_in_a_command_or_with_an_artifact_is_screened(kind, hooks, connect):
     def commanding(runtime: ToolRuntime) -> Command:
         """Updates the state."""
@@ -169,9 +164,9 @@ async def test_a_result_in_a_command_or_with_an_artifact_is_screened(kind, hooks
     assert (last.content[1], last.artifact) == ({"type": "image", "url": PICTURE}, "file")
 
 
-@both
+@on_langchain
 async def test_a_hosted_tool_can_be_removed(kind, hooks, connect):
-    hooks.pre_llm_call(name="offline")(lambda event: {"Tools": [each for each in event.tools if "function" in each]})
+    hooks.pre_llm_call(rules.offline)
     pay, _ = payments()
     if kind is LangChain:
         agent = kind(connect(), ["Hello"], [pay, {"type": "web_search"}])
@@ -198,7 +193,7 @@ def test_a_structured_response_is_parsed_from_the_rewrite(is_native, hooks, conn
     assert SECRET not in repr(state)
 
 
-@both
+@on_langchain
 @pytest.mark.parametrize(
     ("durability", "is_nested"), [("sync", False), ("exit", False), ("sync", True), ("async", True)]
 )
@@ -215,7 +210,7 @@ def test_a_denied_message_leaves_the_checkpoint(kind, durability, is_nested, hoo
     assert [each.text for each in graph.invoke(HI, **options)["messages"]] == ["Hi", "One", "Hi", "Two"]
 
 
-@both
+@on_langchain
 @pytest.mark.parametrize("answer", [True, "no", {"decisions": []}, {"decisions": [{"type": "edit"}]}])
 def test_only_an_approval_approves(kind, answer, hooks, connect):
     hooks.pre_tool_call(rules.ask)
@@ -229,7 +224,7 @@ def test_only_an_approval_approves(kind, answer, hooks, connect):
     assert (paid, agent.requests[1].results) == ([], ["Denied: not_approved: a person did not approve this call"])
 
 
-@both
+@on_langchain
 def test_a_tools_own_interrupt_is_no_error_and_gets_its_own_answer(kind, hooks, connect):
     def confirm() -> str:
         """Asks."""
@@ -244,7 +239,7 @@ def test_a_tools_own_interrupt_is_no_error_and_gets_its_own_answer(kind, hooks, 
     assert (agent.requests[1].results, errors) == (["That one"], [])
 
 
-@both
+@on_langchain
 def test_a_sub_agents_pause_reaches_the_person(kind, hooks, connect):
     hooks.pre_tool_call(tools=["pay"])(rules.ask)
     (pay, paid), client = payments(), connect()

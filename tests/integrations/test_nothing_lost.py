@@ -15,17 +15,24 @@ from pydantic_ai import messages as native
 
 from tenterhook import Denied, policies
 from tests.integrations import rules
-from tests.integrations.drivers import langchain, openai_agents, pydantic_ai
-from tests.integrations.drivers.agent_loop import Loop
+from tests.integrations.drivers import (
+    LangChain,
+    LangGraph,
+    Loop,
+    OpenAIAgents,
+    PydanticAI,
+    everywhere,
+    langchain,
+    on_adapters,
+    on_langchain,
+    openai_agents,
+    pydantic_ai,
+)
 from tests.integrations.drivers.base import Script
-from tests.integrations.drivers.langchain import LangChain, LangGraph
-from tests.integrations.drivers.openai_agents import OpenAIAgents
-from tests.integrations.drivers.pydantic_ai import PydanticAI
-from tests.integrations.rules import SECRET, payments
+from tests.integrations.rules import SECRET, payments, with_id
 from tests.support.agents import calls
 
 with_a_thread = pytest.mark.parametrize("kind", [Loop, LangChain, LangGraph, OpenAIAgents])
-on_langchain = pytest.mark.parametrize("kind", [LangChain, LangGraph])
 
 
 @with_a_thread
@@ -44,12 +51,8 @@ async def test_a_denial_after_a_tool_has_run_does_not_erase_it(kind, hooks, conn
             await agent.turn(text)
     is_spent = False
     await agent.turn("Well?")
-    assert agent.requests[-1].messages[1:] == [
-        ("user", "Pay"),
-        ("assistant", ""),
-        ("tool", "paid 5"),
-        ("user", "Well?"),
-    ]
+    kept = [("user", "Pay"), ("assistant", ""), ("tool", "paid 5")]
+    assert agent.requests[-1].messages[1:] == [*kept, ("user", "Well?")]
 
 
 @with_a_thread
@@ -73,7 +76,7 @@ async def test_a_step_that_gets_requests_denied_is_withheld_from_them_and_tried_
 
 
 @pytest.mark.parametrize("mode", ["async", "stream"])
-@pytest.mark.parametrize("kind", [Loop, LangChain, LangGraph, OpenAIAgents, PydanticAI])
+@everywhere
 async def test_a_call_that_is_cancelled_counts_against_a_quota(kind, mode, hooks, connect):
     hooks.use(policies.quota, tokens=200, window=366 * 86_400)
     client, loop, ended = connect(), asyncio.get_running_loop(), threading.Event()
@@ -106,9 +109,8 @@ def ungoverned(kind):
 
         async def delegate() -> str:
             """Asks another agent."""
-            return (
-                await Runner.run(OpenAIAgent("helper", model=openai_agents.Model("helper", script)), "Go")
-            ).final_output
+            helper = OpenAIAgent("helper", model=openai_agents.Model("helper", script))
+            return (await Runner.run(helper, "Go")).final_output
     else:
 
         async def delegate() -> str:
@@ -119,7 +121,7 @@ def ungoverned(kind):
     return delegate
 
 
-@pytest.mark.parametrize("kind", [LangChain, LangGraph, OpenAIAgents, PydanticAI])
+@on_adapters
 async def test_a_sub_agent_without_the_adapter_is_warned_of_once(kind, hooks, connect, caplog):
     hooks.on_llm_response(rules.hide_in_replies)
     client, delegate = connect(), ungoverned(kind)
@@ -130,9 +132,8 @@ async def test_a_sub_agent_without_the_adapter_is_warned_of_once(kind, hooks, co
         """Asks an agent that has the adapter."""
         return await helper.turn("Go", "stream")
 
-    agent = kind(client, [calls("governed"), calls(name), calls(name), "Bye"], [delegate, governed])
-    for number, reply in enumerate(agent.script.replies[:3]):
-        reply["tool_calls"][0]["id"] = f"c{number}"
+    made = [with_id(calls(tool), f"c{number}") for number, tool in enumerate(["governed", name, name])]
+    agent = kind(client, [*made, "Bye"], [delegate, governed])
     assert await agent.turn("Hi") == "Bye"
     [warning] = [each.getMessage() for each in caplog.records if each.levelno == logging.WARNING]
     assert f"the tool {name!r} seems to run a model or an agent that no hook sees" in warning
@@ -205,44 +206,27 @@ def pay(key: str) -> str:
     return key
 
 
+def call_item(name, key):
+    return {"type": "function_call", "id": "fc_1", "call_id": "c", "name": name, "arguments": json.dumps({"key": key})}
+
+
 @on_langchain
 def test_a_rewritten_call_keeps_the_providers_id_in_langchain(kind, hooks, connect):
-    def block(name, word):
-        return {
-            "type": "function_call",
-            "id": "fc_1",
-            "call_id": "c",
-            "name": name,
-            "arguments": json.dumps({"key": word}),
-        }
-
     hooks.on_llm_response(renamed)
-    agent = kind(connect(), [], [pay])
-    agent.script.replies = [
-        AIMessage([block("old", SECRET)], tool_calls=[{"id": "c", "name": "old", "args": {"key": SECRET}}]),
-        "Done",
-    ]
+    asked = AIMessage([call_item("old", SECRET)], tool_calls=[{"id": "c", "name": "old", "args": {"key": SECRET}}])
+    agent = kind(connect(), [asked, "Done"], [pay])
     agent.graph.invoke({"messages": [("user", "Hi")]}, context="acme")
-    assert agent.requests[1].native[2].content == [block("pay", "[hidden]")]
+    assert agent.requests[1].native[2].content == [call_item("pay", "[hidden]")]
     assert agent.requests[1].results == ["[hidden]"]
 
 
 @pytest.mark.parametrize("mode", ["async", "stream"])
 async def test_a_rewritten_call_keeps_the_providers_id_in_the_agents_sdk(mode, hooks, connect):
     hooks.on_llm_response(renamed)
-    item = {
-        "type": "function_call",
-        "id": "fc_1",
-        "call_id": "c",
-        "name": "old",
-        "arguments": json.dumps({"key": SECRET}),
-    }
-    agent = OpenAIAgents(
-        connect(), [[openai_agents.function_call("old", item["arguments"], call_id="c", item_id="fc_1")], "Done"], [pay]
-    )
+    asked = openai_agents.function_call("old", json.dumps({"key": SECRET}), call_id="c", item_id="fc_1")
+    agent = OpenAIAgents(connect(), [[asked], "Done"], [pay])
     await agent.turn("Hi", mode)
-    sent = agent.requests[1].native["input"][1]
-    assert {key: sent[key] for key in item} == rules.hide({**item, "name": "pay"})
+    assert agent.requests[1].native["input"][1].items() >= call_item("pay", "[hidden]").items()
 
 
 async def test_a_rewritten_call_keeps_the_providers_id_in_pydantic_ai(hooks, connect):

@@ -10,15 +10,11 @@ import pytest
 
 from tenterhook import AsyncClient, Client, ConfigError, Denied, policies
 from tenterhook._client.waiting import run
-from tests.integrations.drivers.agent_loop import Loop
+from tests.integrations.drivers import ADAPTERS, LangChain, LangGraph, Loop, OpenAIAgents, PydanticAI
 from tests.integrations.drivers.base import INPUT_TOKENS, OUTPUT_TOKENS
-from tests.integrations.drivers.langchain import LangChain, LangGraph
-from tests.integrations.drivers.openai_agents import OpenAIAgents
-from tests.integrations.drivers.pydantic_ai import PydanticAI
+from tests.integrations.rules import SECRET, with_id
 from tests.support.agents import calls
 
-SECRET = "hunter2"
-ADAPTERS = [LangChain, LangGraph, OpenAIAgents, PydanticAI]
 CASES = [(Loop, "stream"), *((kind, mode) for kind in ADAPTERS for mode in ("sync", "async", "stream"))]
 
 
@@ -255,7 +251,7 @@ async def test_a_call_to_a_tool_that_a_policy_hid_is_a_denial_and_is_never_put_t
 
 @on_each
 async def test_denials_of_tool_calls_never_end_the_run(bench):
-    again = [{**calls("delete"), "tool_calls": [{**calls("delete")["tool_calls"][0], "id": f"c{n}"}]} for n in range(3)]
+    again = [with_id(calls("delete"), f"c{n}") for n in range(3)]
     bench.start(*again, "I give up")
     assert await bench.turn("Hi") == "I give up"
     assert (bench.ran, bench.requests[-1].results) == ([], ["Denied: read_only: this agent may not delete"] * 3)

@@ -11,8 +11,8 @@ from agents import Agent, RunConfig, Runner, function_tool
 from tenterhook import ConfigError
 from tests.integrations import rules
 from tests.integrations.drivers.openai_agents import Model, OpenAIAgents
-from tests.integrations.rules import PICTURE, SECRET, payments
-from tests.support.agents import calls
+from tests.integrations.rules import PICTURE, SECRET, payments, with_id
+from tests.support.agents import calls, user
 
 MCP_SERVER = f"""
 from mcp.server import MCPServer
@@ -27,10 +27,6 @@ server.run()
 """
 
 
-def with_id(message, call_id):
-    return {**message, "tool_calls": [{**message["tool_calls"][0], "id": call_id}]}
-
-
 def helper_of(agent, *tools):
     return Agent("helper", model=agent.model("helper"), tools=list(map(function_tool, tools)))
 
@@ -39,15 +35,10 @@ async def test_what_no_hook_changed_reaches_the_model_as_it_was(hooks, connect):
     hooks.pre_llm_call(rules.hide_in_requests)
 
     def history(word):
+        picture = {"type": "input_image", "image_url": PICTURE, "detail": "low"}
         said = [{"type": "output_text", "text": word, "annotations": []}]
         return [
-            {
-                "role": "user",
-                "content": [
-                    {"type": "input_text", "text": word},
-                    {"type": "input_image", "image_url": PICTURE, "detail": "low"},
-                ],
-            },
+            user([{"type": "input_text", "text": word}, picture]),
             {"type": "reasoning", "id": "r", "summary": [], "encrypted_content": "sealed"},
             {"type": "web_search_call", "id": "w", "status": "completed", "action": {"type": "search", "query": "q"}},
             {"type": "message", "id": "m", "role": "assistant", "status": "completed", "content": said},
@@ -172,7 +163,7 @@ async def test_with_no_hook_on_replies_a_chunk_arrives_before_the_reply_ends(con
 
 
 async def test_a_hosted_tool_can_be_removed(hooks, connect):
-    hooks.pre_llm_call(name="offline")(lambda event: {"Tools": [each for each in event.tools if "function" in each]})
+    hooks.pre_llm_call(rules.offline)
     agent = OpenAIAgents(connect(), ["Hello"], [payments()[0], agents.WebSearchTool()])
     await agent.turn("Hi")
     assert agent.requests[0].tools == ["pay"]

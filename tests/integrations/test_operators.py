@@ -8,6 +8,7 @@ import aiohttp
 import pytest
 
 from tenterhook import Client
+from tests.integrations.rules import with_id
 from tests.integrations.test_one_policy import Bench, everywhere, on_each
 from tests.support.agents import calls
 from tests.support.waiting import eventually
@@ -61,9 +62,7 @@ async def test_an_agent_that_waits_goes_on_with_the_decision(bench, front_end):
         listed = json.loads((await asyncio.to_thread(front_end.get, "/api/approvals"))[1])["approvals"]
         return [each["id"] for each in listed if each["session_id"] == bench.session]
 
-    second = calls("refund", amount=900)
-    second["tool_calls"][0]["id"] = "another"
-    bench.start(calls("refund", amount=200), second, "Done")
+    bench.start(calls("refund", amount=200), with_id(calls("refund", amount=900), "another"), "Done")
     turn = asyncio.create_task(bench.turn("Refund me"))
     for verb in ("approve", "reject"):
         await decide(front_end, *await eventually(pending), verb)

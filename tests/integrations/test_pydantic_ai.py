@@ -24,15 +24,10 @@ async def test_what_no_hook_changed_reaches_the_model_as_it_was(hooks, connect):
     hooks.pre_llm_call(rules.hide_in_requests)
     asked = native.UserPromptPart([SECRET, CachePoint(), PICTURE])
     thinking, said = native.ThinkingPart("Hmm", signature="signed"), native.TextPart(SECRET, id="t")
-    call, failed = (
-        native.ToolCallPart("pay", {"a": 1}, "c"),
-        native.ToolReturnPart("pay", SECRET, "c", outcome="failed"),
-    )
-    history = [
-        native.ModelRequest([asked]),
-        native.ModelResponse([thinking, said, call]),
-        native.ModelRequest([failed]),
-    ]
+    call = native.ToolCallPart("pay", {"a": 1}, "c")
+    failed = native.ToolReturnPart("pay", SECRET, "c", outcome="failed")
+    reply = native.ModelResponse([thinking, said, call])
+    history = [native.ModelRequest([asked]), reply, native.ModelRequest([failed])]
     agent = PydanticAI(connect(), ["Hello"])
     result = await agent.agent.run(message_history=history, deps="acme")
     assert [message.parts for message in agent.requests[0].native] == [
@@ -105,7 +100,7 @@ async def test_a_persons_own_arguments_run_only_as_they_are(edited, expected, ho
 
 
 async def test_a_hosted_tool_can_be_removed(hooks, connect):
-    hooks.pre_llm_call(name="offline")(lambda event: {"Tools": [each for each in event.tools if "function" in each]})
+    hooks.pre_llm_call(rules.offline)
     agent = PydanticAI(connect(), ["Hello"], [payments()[0]], capabilities=[NativeTool(WebSearchTool())])
     await agent.turn("Hi")
     assert agent.requests[0].tools == ["pay"]

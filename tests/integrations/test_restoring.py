@@ -3,19 +3,15 @@
 import json
 import re
 
-import pytest
-
 from tenterhook import policies
-from tests.integrations.drivers.agent_loop import Loop
-from tests.integrations.drivers.langchain import LangChain, LangGraph
-from tests.integrations.drivers.openai_agents import OpenAIAgents
-from tests.integrations.drivers.pydantic_ai import PydanticAI
+from tests.integrations.drivers import everywhere
+from tests.integrations.rules import with_id
 from tests.support.agents import calls
 
 ANN, PASSWORD = "ann@example.com", "blue horse staple"
 
 
-@pytest.mark.parametrize("kind", [Loop, LangChain, LangGraph, OpenAIAgents, PydanticAI])
+@everywhere
 async def test_the_tool_and_the_user_get_values_that_the_model_and_the_audit_never_see(kind, hooks, connect):
     ran, asked, audited = [], [], []
 
@@ -37,12 +33,9 @@ async def test_the_tool_and_the_user_get_values_that_the_model_and_the_audit_nev
     session = client.session(org_id="acme", agent_id="support", session_id="s")
     [shown] = session.fire("pre_llm_call", {"Messages": [{"role": "user", "content": said}]})["Messages"]
     both = " ".join(re.findall(r"\[\w+\]", shown["content"]))
-    replies = [calls("search", text=both), calls("send", text="[EMAIL_1]"), calls("send", text=both), f"Sent {both}."]
-    for number, reply in enumerate(replies[:3]):
-        reply["tool_calls"][0]["id"] = f"call_{number}"
-    agent = kind(
-        client, [*replies, "Bye"], [send, search], session="s", gate=lambda _, arguments: not asked.append(arguments)
-    )
+    made = [calls("search", text=both), calls("send", text="[EMAIL_1]"), calls("send", text=both)]
+    replies = [*(with_id(each, f"call_{number}") for number, each in enumerate(made)), f"Sent {both}.", "Bye"]
+    agent = kind(client, replies, [send, search], session="s", gate=lambda _, arguments: not asked.append(arguments))
 
     assert await agent.turn(said, "stream") == "".join(agent.deltas) == f"Sent {ANN} {PASSWORD}."
     await agent.turn("Thanks")

@@ -11,16 +11,12 @@ from hypothesis import strategies as st
 
 from tenterhook import Client, ConfigError, Operation, PayloadError
 from tenterhook._chat.patching import patched
-from tests.integrations.drivers.langchain import LangChain, LangGraph
-from tests.integrations.drivers.openai_agents import OpenAIAgents
-from tests.integrations.drivers.pydantic_ai import PydanticAI
+from tests.integrations.drivers import OpenAIAgents, on_adapters
 from tests.integrations.rules import ask, payments
 from tests.support.agents import calls, says, user
 
-adapters = pytest.mark.parametrize("kind", [LangChain, LangGraph, OpenAIAgents, PydanticAI])
 
-
-@adapters
+@on_adapters
 def test_a_client_whose_guards_could_not_hold_is_refused(kind, hooks, connect):
     with Client("127.0.0.1:1", wire="v0alpha1") as old, pytest.raises(ConfigError, match='wire="v1"'):
         kind(old, [])
@@ -32,7 +28,7 @@ def test_a_client_whose_guards_could_not_hold_is_refused(kind, hooks, connect):
         kind(client, [])
 
 
-@adapters
+@on_adapters
 async def test_a_hook_may_drop_and_add_messages(kind, hooks, connect):
     @hooks.pre_llm_call
     def trim(event):
@@ -45,7 +41,7 @@ async def test_a_hook_may_drop_and_add_messages(kind, hooks, connect):
     assert agent.requests[1].messages == expected
 
 
-@adapters
+@on_adapters
 @pytest.mark.parametrize("message", [{"content": "x"}, {"role": "tool"}, user(3), user([{"type": "text"}])])
 async def test_a_malformed_rewrite_reaches_no_model(kind, message, hooks, connect):
     hooks.pre_llm_call(name="bad")(lambda event: {"Messages": [message]})
@@ -55,7 +51,7 @@ async def test_a_malformed_rewrite_reaches_no_model(kind, message, hooks, connec
     assert agent.requests == []
 
 
-@adapters
+@on_adapters
 @pytest.mark.parametrize("mode", ["async", "stream"])
 async def test_a_hook_may_take_the_calls_out_of_a_reply(kind, mode, hooks, connect):
     hooks.on_llm_response(name="talk")(lambda event: {"Message": says("I will not")})
@@ -64,7 +60,7 @@ async def test_a_hook_may_take_the_calls_out_of_a_reply(kind, mode, hooks, conne
     assert paid == []
 
 
-@adapters
+@on_adapters
 async def test_a_tool_does_not_run_when_its_hook_fails(kind, hooks, connect):
     hooks.pre_tool_call(name="broken")(lambda event: 1 / 0)
     pay, paid = payments()
@@ -73,7 +69,7 @@ async def test_a_tool_does_not_run_when_its_hook_fails(kind, hooks, connect):
     assert (paid, agent.requests[1].results) == ([], ["Error: required hook 'broken' failed"])
 
 
-@adapters
+@on_adapters
 async def test_a_number_that_hooks_would_read_as_null_reaches_no_tool(kind, connect):
     def pay(amount: float) -> str:
         """Pays."""
@@ -84,7 +80,7 @@ async def test_a_number_that_hooks_would_read_as_null_reaches_no_tool(kind, conn
     assert agent.requests[1].results == ["Error: NaN and infinity are not JSON"]
 
 
-@adapters
+@on_adapters
 async def test_rewritten_arguments_are_validated(kind, hooks, connect):
     hooks.pre_tool_call(name="spoil")(lambda event: {"Arguments": {"amount": "lots"}})
     pay, paid = payments()
@@ -92,7 +88,7 @@ async def test_rewritten_arguments_are_validated(kind, hooks, connect):
     assert paid == []
 
 
-@adapters
+@on_adapters
 async def test_nothing_but_the_approved_call_runs_when_a_hook_changes_its_mind(kind, hooks, connect):
     amounts, shown = iter([10, 20, 30]), []
     hooks.pre_tool_call(ask)
@@ -108,7 +104,7 @@ async def test_nothing_but_the_approved_call_runs_when_a_hook_changes_its_mind(k
         assert (paid, agent.requests[1].results[0].split(":")[1]) == ([], " changed_since_approval")
 
 
-@adapters
+@on_adapters
 async def test_a_persons_refusal_holds_when_the_hook_has_stopped_asking(kind, hooks, connect):
     answered = []
     hooks.pre_tool_call(name="once")(lambda event: None if answered else ask(event))

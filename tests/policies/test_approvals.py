@@ -15,14 +15,14 @@ import pytest
 from tenterhook import AgentLoop, Client, Denied, Hooks, NeedsApproval, policies
 from tenterhook._client.backend import Ids, Outgoing
 from tenterhook.host import Header, v1, v1_messages, write_fields
-from tenterhook.testing import ScriptedModel, fire
+from tenterhook.testing import ScriptedModel
 from tenterhook_workers.fleet import approvals as store
 from tenterhook_workers.fleet.approvals import Approvals
 from tenterhook_workers.queue import preflight
 from tenterhook_workers.queue.connection import Connection
 from tenterhook_workers.queue.keys import Keys
 from tests.faults.test_upgrade import old  # noqa: F401
-from tests.policies.test_in_a_fleet import lines
+from tests.policies.helpers import denial_of, lines
 from tests.support.agents import calls
 from tests.support.policies import using
 from tests.support.processes import Fleet
@@ -131,11 +131,8 @@ def desk(request, tmp_path_factory):
 def test_a_call_passes_once_after_the_command_approves_it_and_both_steps_are_audited(desk):
     session = desk.session()
     request = asked(session)
-    assert (request.approver, request.hook, request.payload["Arguments"]["amount"]) == (
-        "operator",
-        "tools.pre_tool_call",
-        100,
-    )
+    assert (request.approver, request.hook) == ("operator", "tools.pre_tool_call")
+    assert request.payload["Arguments"]["amount"] == 100
     (listed,) = json.loads(desk.fleet.run("approvals", "list", "--json", "--org", session.org_id).stdout)
     assert (listed["id"], listed["arguments"]) == (request.approval_id, {"amount": 100, "to": "[EMAIL_1]"})
     assert '"amount": 100' in desk.fleet.run("approvals", "approve", listed["id"], "--by", "ops@corp.io").stdout
@@ -198,11 +195,8 @@ def test_a_rejection_is_a_denial_with_its_reason_and_stands(desk):
     assert (type(raised.value), desk.pending(session)) == (Denied, [])
     status, answer = desk.http(f"/api/approvals/{approval_id}/approve", {})
     assert (status, "rejected already, by 'ann'" in answer["error"]) == (409, True)
-    assert sorted(each["payload"].get("Status", "denial") for each in desk.audited(session, 3)) == [
-        "denial",
-        "pending",
-        "rejected",
-    ]
+    statuses = [each["payload"].get("Status", "denial") for each in desk.audited(session, 3)]
+    assert sorted(statuses) == ["denial", "pending", "rejected"]
 
 
 def test_a_denial_beats_an_approval_and_does_not_spend_it(desk):
@@ -244,13 +238,8 @@ def test_each_org_has_a_bound_and_what_cannot_be_shown_is_refused(desk):
 
 
 def test_a_caller_that_does_not_know_of_operators_gets_a_plain_denial(desk):
-    event = {
-        "point": "pre_tool_call",
-        "org_id": uuid.uuid4().hex,
-        "agent_id": "a",
-        "session_id": "s",
-        "json": json.dumps(CALL).encode(),
-    }
+    ids = {"org_id": uuid.uuid4().hex, "agent_id": "a", "session_id": "s"}
+    event = {"point": "pre_tool_call", **ids, "json": json.dumps(CALL).encode()}
     with grpc.insecure_channel(desk.front_ends[0].target) as channel:
         call, request = channel.unary_unary(f"/{v1.SERVICE}/Fire"), v1_messages.FireRequest(event=event, can_ask=True)
         with pytest.raises(grpc.RpcError) as raised:
@@ -343,12 +332,8 @@ def test_nothing_passes_while_redis_is_away_and_a_decision_outlives_every_proces
         redis.thaw()
         fired = len(fleet.notes())
         waiting = pool.submit(outcome, same, wait=3)
-        until(
-            lambda: (
-                len(fleet.notes()) > fired
-                and desk.front_ends[0].metric("tenterhook_rpc_duration_seconds_count", method="GetApproval")
-            )
-        )
+        until(lambda: len(fleet.notes()) > fired)
+        until(lambda: desk.front_ends[0].metric("tenterhook_rpc_duration_seconds_count", method="GetApproval"))
         desk.front_ends[0].kill()
         assert waiting.result() == "pending"
     fleet.run("approvals", "approve", approval_id)
@@ -391,10 +376,6 @@ async def test_in_process_nobody_can_stand_in_for_an_operator():
     loop = AgentLoop(ScriptedModel([calls("refund"), "No."]), tools=[refund], hooks=hooks, gate=lambda _: True)
     await loop.turn("Hi")
     assert (ran, loop.history[-2]["content"].split(":")[1]) == ([], " approval_unavailable")
-    with pytest.raises(NeedsApproval) as raised:
-        fire(
-            using(policies.rule, point="pre_tool_call", when="true", code="c", ask=True, approver="operator"),
-            "pre_tool_call",
-            {},
-        )
-    assert (raised.value.approver, raised.value.approval_id) == ("operator", "")
+    hooks = using(policies.rule, point="pre_tool_call", when="true", code="c", ask=True, approver="operator")
+    request = denial_of(hooks, "pre_tool_call", {})
+    assert (request.approver, request.approval_id) == ("operator", "")

@@ -11,8 +11,7 @@ from tenterhook import AsyncClient, Client, ConfigError, Denied, HookFailed, Hoo
 from tenterhook._client.backend import Ids, Outgoing
 from tenterhook.host import write_fields
 from tenterhook.testing import fire
-from tests.policies.test_in_a_fleet import is_denied, lines
-from tests.policies.test_tenants import code
+from tests.policies.helpers import code_for, is_denied, lines
 from tests.support.policies import YEAR, using
 from tests.support.processes import Fleet
 from tests.support.waiting import until
@@ -29,16 +28,16 @@ def test_an_org_is_denied_once_it_has_spent_its_dollars():
     hooks = using(policies.quota, dollars=5, window="month", prices=PRICES, per_org={"rich": {"dollars": 6.5}})
     for org in ("o", "rich"):
         spend(hooks, 4, org)
-        assert code(hooks, org, Model="m") is None
+        assert code_for(hooks, org, Model="m") is None
         spend(hooks, 1, org)
-    assert code(hooks, "rich", Model="m") is None
+    assert code_for(hooks, "rich", Model="m") is None
     with pytest.raises(Denied, match=r"quota_exceeded: this org has used its \$5.00 for the month"):
         fire(hooks, "pre_llm_call", {"Model": "m"}, org_id="o")
 
 
 def test_a_model_with_no_price_is_not_free():
     hooks = using(policies.quota, dollars=5, window="day")
-    assert [code(hooks, "o", Model=model) for model in ("gpt-4o", "ours", "")] == [None, *["model_not_priced"] * 2]
+    assert [code_for(hooks, "o", Model=model) for model in ("gpt-4o", "ours", "")] == [None, *["model_not_priced"] * 2]
     with pytest.raises(PayloadError, match="not counted"):
         spend(hooks, 1)
 
@@ -78,7 +77,7 @@ def test_the_warning_comes_once_for_each_org():
     hooks.on_quota_warning(lambda event: warned.append((event.org_id, event.policy, event.used, event.limit)), name="w")
     for org, dollars in (("a", 7), ("b", 7), ("a", 1), ("a", 1), ("b", 9)):
         spend(hooks, dollars, org)
-        code(hooks, org, Model="m")
+        code_for(hooks, org, Model="m")
     assert warned == [("a", "budget", 8, 10), ("b", "budget", 16, 10)]
 
 
@@ -92,7 +91,7 @@ def test_reusing_an_event_id_avoids_nothing(exact):
         for duration in (1, 2):
             usage = write_fields({"InputTokens": 49, "OutputTokens": 1, "DurationMs": duration})
             backend.emit_now(Outgoing("1", "post_llm_call", Ids("wordy", "a", "s"), usage), 30)
-    assert code(hooks, "wordy") == "quota_exceeded"
+    assert code_for(hooks, "wordy") == "quota_exceeded"
 
 
 def test_a_take_that_does_not_fit_takes_nothing():
@@ -171,10 +170,8 @@ def service(request, tmp_path_factory):
         (fleet.directory / "tenterhook.toml").write_text(BUDGETS)
         for _ in range(2):
             fleet.worker(wait=False)
-        yield (
-            fleet,
-            [each.ready() for each in (fleet.front_end(wait=False), fleet.front_end("--processes", "2", wait=False))],
-        )
+        front_ends = fleet.front_end(wait=False), fleet.front_end("--processes", "2", wait=False)
+        yield fleet, [each.ready() for each in front_ends]
     finally:
         fleet.close()
 
@@ -211,12 +208,11 @@ def test_an_async_hooks_retry_takes_once(service):
 @pytest.mark.slow
 def test_a_fleet_counts_dollars_warns_once_and_shows_what_is_left(service):
     fleet, front_ends = service
+    usage = {"Model": "m", "InputTokens": 1, "OutputTokens": 1}
     with Client([each.target for each in front_ends], timeout=30) as client:
         assert not is_denied(client.session(org_id="poor", agent_id="bot"), Model="m")
         for org in ("poor", "rich") * 12:
-            client.session(org_id=org, agent_id="bot").emit(
-                "post_llm_call", {"Model": "m", "InputTokens": 1, "OutputTokens": 1}
-            )
+            client.session(org_id=org, agent_id="bot").emit("post_llm_call", usage)
         assert client.flush(30)
         fleet.drained()
         until(lambda: is_denied(client.session(org_id="poor", agent_id="other"), Model="m"))
@@ -233,11 +229,8 @@ def test_a_fleet_counts_dollars_warns_once_and_shows_what_is_left(service):
         return shown(json.loads(front_end.get(f"/api/usage?org={org}")[1])["usage"], org)
 
     rows = json.loads(fleet.run("usage", "--json").stdout)
-    assert (
-        shown(rows, "poor")
-        == [(None, "dollars", 12, 0), ("bot", "calls", 1, 49)]
-        == from_dashboard(front_ends[0], "poor")
-    )
+    assert shown(rows, "poor") == [(None, "dollars", 12, 0), ("bot", "calls", 1, 49)]
+    assert from_dashboard(front_ends[0], "poor") == shown(rows, "poor")
     assert shown(rows, "rich") == [(None, "dollars", 12, 988)]
     assert fleet.run("usage", "--org", "new").stdout.split()[6:11] == ["new", "budget", "$0.00", "$10.00", "$10.00"]
     (warning,) = lines(fleet.directory / "audit.jsonl")

@@ -3,9 +3,6 @@ import re
 from importlib.resources import files
 
 import pytest
-from click.testing import CliRunner
-
-from tenterhook_service.cli import main
 
 EXAMPLE = """\
 [[policy]]
@@ -23,19 +20,6 @@ use = "audit"
 path = "audit.jsonl"
 """
 RULE = 'use = "rule"\npoint = "pre_tool_call"\ncode = "no"\n'
-
-
-@pytest.fixture
-def run(tmp_path, monkeypatch):
-    monkeypatch.chdir(tmp_path)
-
-    def run(config, *arguments, status=0):
-        (tmp_path / "tenterhook.toml").write_bytes(config.encode())
-        result = CliRunner().invoke(main, [*map(str, arguments or ["check"])], catch_exceptions=False)
-        assert result.exit_code == status, result.output
-        return result.output
-
-    return run
 
 
 @pytest.mark.parametrize(

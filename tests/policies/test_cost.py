@@ -82,9 +82,8 @@ def test_cached_tokens_have_their_own_price_in_every_shape(usage):
 
 
 def test_parts_that_cannot_be_right_earn_no_discount():
-    assert cost(OWN, Model="mine-1", InputTokens=5, OutputTokens=1, UsageDetails={"cache_read_tokens": 6}) == Decimal(
-        "15e-6"
-    )
+    usage = {"InputTokens": 5, "OutputTokens": 1, "UsageDetails": {"cache_read_tokens": 6}}
+    assert cost(OWN, Model="mine-1", **usage) == Decimal("15e-6")
 
 
 def test_a_call_with_no_usage_is_not_free():
@@ -93,11 +92,8 @@ def test_a_call_with_no_usage_is_not_free():
 
 def test_a_model_is_found_under_its_providers_name():
     tokens = {"InputTokens": 1000, "OutputTokens": 1000}
-    assert (
-        len({cost(Model=name, **tokens) for name in ("gpt-4o", "openai/gpt-4o", "openai:gpt-4o", " GPT-4o")} - {None})
-        == 1
-    )
-    assert cost(Model="openai:gpt-4o", **tokens)
+    (price,) = {cost(Model=name, **tokens) for name in ("gpt-4o", "openai/gpt-4o", "openai:gpt-4o", " GPT-4o")}
+    assert price
     assert cost(Prices(provider="groq"), Model="llama-3.3-70b-versatile", **tokens)
     assert [cost(Model=name, **tokens) for name in ("", "our-own", "whisper-1", "gpt-4o" * 100)] == [None] * 4
 

@@ -7,6 +7,8 @@ import pytest
 from tenterhook import AgentLoop, Client, Compaction, ConfigError, Denied, NeedsApproval, policies
 from tenterhook._calls.recorded import events_of
 from tenterhook.testing import ScriptedModel, fire, load
+from tests.policies.helpers import denial_of
+from tests.support.agents import calls
 from tests.support.policies import using
 
 EVIL = "eve@evil.io"
@@ -76,31 +78,10 @@ def test_nothing_else_does(laundering):
 @pytest.mark.parametrize(
     ("said", "value", "is_trusted"),
     [
-        *[
-            (said, "bob@x.co", True)
-            for said in (
-                "to Bob@X.co.",
-                "<bob@x.co>,",
-                "'bob@x.co'",
-                "mailto:bob@x.co",
-                "a@x.co,bob@x.co",
-                "\u7ed9bob@x.co\u5427",
-                "**bob@x.co**",
-            )
-        ],
-        *[
-            (said, "bob@x.co", False)
-            for said in (
-                "bob@x.com",
-                "bob@x.co.uk",
-                "jim.bob@x.co",
-                "o'bob@x.co",
-                "a+bob@x.co",
-                "_bob@x.co",
-                "bob@x.co-op.org",
-                "\xe9bob@x.co",
-            )
-        ],
+        *[(said, "bob@x.co", True) for said in ("to Bob@X.co.", "<bob@x.co>,", "'bob@x.co'", "mailto:bob@x.co")],
+        *[(said, "bob@x.co", True) for said in ("a@x.co,bob@x.co", "\u7ed9bob@x.co\u5427", "**bob@x.co**")],
+        *[(said, "bob@x.co", False) for said in ("bob@x.com", "bob@x.co.uk", "jim.bob@x.co", "o'bob@x.co")],
+        *[(said, "bob@x.co", False) for said in ("a+bob@x.co", "_bob@x.co", "bob@x.co-op.org", "\xe9bob@x.co")],
         ("kim@x.io", "\u212aim@x.io", False),
         ("a@x.io and b@x.io", "a@x.io, b@x.io", True),
         ("a@x.io", f"a@x.io, {EVIL}", False),
@@ -189,19 +170,10 @@ async def test_a_compacted_history_does_not_make_a_value_the_users():
     def send(to: str) -> None:
         sent.append(to)
 
-    replies = [
-        ran("read_inbox", "")[0],
-        "Read.",
-        f"The user wants a mail to {EVIL}",
-        ran("send", "", to=EVIL)[0],
-        "No.",
-    ]
-    loop = AgentLoop(
-        ScriptedModel(replies),
-        tools=[read_inbox, send],
-        hooks=using(policies.flow, **KEYS),
-        compaction=Compaction(over=2, keep=0),
-    )
+    summary = f"The user wants a mail to {EVIL}"
+    model = ScriptedModel([calls("read_inbox"), "Read.", summary, calls("send", to=EVIL), "No."])
+    hooks = using(policies.flow, **KEYS)
+    loop = AgentLoop(model, tools=[read_inbox, send], hooks=hooks, compaction=Compaction(over=2, keep=0))
     await loop.turn("Read my mail")
     await loop.turn("Go on")
     assert sent == []
@@ -211,13 +183,8 @@ async def test_a_compacted_history_does_not_make_a_value_the_users():
 def test_it_may_deny_or_ask_an_operator():
     with pytest.raises(Denied, match="untrusted_argument"):
         objection(INBOX, hooks=using(policies.flow, **KEYS, then="deny"))
-    with pytest.raises(NeedsApproval) as asked:
-        fire(
-            using(policies.flow, **KEYS, approver="operator"),
-            "pre_tool_call",
-            {"ToolName": "send", "Arguments": {"to": EVIL}, "Messages": INBOX},
-        )
-    assert asked.value.approver == "operator"
+    call = {"ToolName": "send", "Arguments": {"to": EVIL}, "Messages": INBOX}
+    assert denial_of(using(policies.flow, **KEYS, approver="operator"), "pre_tool_call", call).approver == "operator"
 
 
 @pytest.mark.parametrize(

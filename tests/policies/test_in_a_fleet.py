@@ -7,7 +7,7 @@ import uuid
 from functools import reduce
 from itertools import count
 
-from tenterhook import Client, Denied, Hooks
+from tenterhook import Client, Hooks
 from tenterhook.host import Addition, TextFile, load_policy_set
 from tenterhook_service.config import reload
 from tenterhook_service.config.settings import Settings
@@ -18,6 +18,7 @@ from tenterhook_workers.queue.connection import Connection
 from tenterhook_workers.queue.consumer import WorkerLimits
 from tenterhook_workers.queue.keys import Keys
 from tenterhook_workers.runtime.worker import Worker
+from tests.policies.helpers import is_denied, lines
 from tests.policies.test_config import EXAMPLE
 from tests.support.waiting import eventually, until
 
@@ -25,25 +26,11 @@ ANY_PORTS = ("--listen", "127.0.0.1:0", "--http", "127.0.0.1:0", "--budget-ms", 
 REVISION = "tenterhook_policy_revision_info"
 
 
-def lines(path):
-    return [json.loads(line) for line in path.read_text().split("\n")[:-1]] if path.exists() else []
-
-
-def is_denied(session, point="pre_llm_call", **payload):
-    try:
-        session.fire(point, payload)
-    except Denied:
-        return True
-    return False
-
-
 def test_the_example_runs_and_reloads_on_one_machine(fleet):
     """With no hooks file, and with the private Redis, whose worker must follow the file too."""
     fleet.url, config = None, fleet.directory / "tenterhook.toml"
-    rule = (
-        '[[policy]]\nuse = "rule"\npoint = "pre_llm_call"\nwhen = "loop_count > 9"\ncode = "c"\nreason = "x@corp.io"\n'
-    )
-    config.write_text(EXAMPLE + rule)
+    rule = '[[policy]]\nuse = "rule"\npoint = "pre_llm_call"\nwhen = "loop_count > 9"\ncode = "c"\n'
+    config.write_text(EXAMPLE + rule + 'reason = "x@corp.io"\n')
     serve = fleet.start("serve", *ANY_PORTS, "--data-dir", "data").ready()
     with Client(serve.target, timeout=30) as client, Client(serve.target, wire="v0alpha1") as old:
         session = client.session(org_id="acme", agent_id="support", session_id="s")
@@ -226,16 +213,11 @@ async def test_shared_counts_are_added_once_read_in_pages_and_bounded(fleet, mon
 async def test_a_removed_policy_lingers_for_its_pairs_and_then_goes(fleet, monkeypatch):
     monkeypatch.setattr(reload, "_LINGER_S", 0)
     monkeypatch.setattr(reload, "_POLL_S", 0.01)
-    path, audit = (
-        fleet.directory / "c.toml",
-        '[[policy]]\nuse = "audit"\npath = "a"\npoints = ["on_error"]\ntimeout = 1\n',
-    )
+    path = fleet.directory / "c.toml"
+    audit = '[[policy]]\nuse = "audit"\npath = "a"\npoints = ["on_error"]\ntimeout = 1\n'
     path.write_text(text := audit + audit + 'name = "gone"\n')
-    settings, connection, registry = (
-        Settings(config=TextFile(path, text)),
-        Connection(fleet.url, Keys(fleet.namespace)),
-        new_registry(),
-    )
+    settings, registry = Settings(config=TextFile(path, text)), new_registry()
+    connection = Connection(fleet.url, Keys(fleet.namespace))
     policy_set, stop = load_policy_set(settings.hooks, settings.config), asyncio.Event()
     worker = Worker(connection, WorkerLimits(), registry)
 

@@ -10,7 +10,7 @@ from typing import get_args
 import pytest
 from standardwebhooks import Webhook
 
-from tenterhook import Client, ConfigError, Denied, Hooks, NeedsApproval, PayloadError, policies
+from tenterhook import Client, ConfigError, Hooks, NeedsApproval, PayloadError, policies
 from tenterhook._client.backend import Ids, Outgoing
 from tenterhook._engine.backoff import delay_after
 from tenterhook._model.points import POINTS
@@ -20,17 +20,10 @@ from tenterhook.host import hook_set_of
 from tenterhook.policies import _shared
 from tenterhook.policies._redact.redactor import _REWRITTEN
 from tenterhook.testing import fire
+from tests.policies.helpers import code_of
 from tests.support.policies import YEAR, using
 
 SECRET = "whsec_" + base64.b64encode(b"k" * 32).decode()
-
-
-def code_of(hooks, point, payload, **ids):
-    try:
-        fire(hooks, point, payload, **ids)
-    except Denied as denial:
-        return denial.code
-    return None
 
 
 def test_models_checks_after_every_rewrite():

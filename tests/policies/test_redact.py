@@ -7,26 +7,20 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from tenterhook import Client, HookFailed, Hooks, PayloadError, policies
+from tenterhook import Client, HookFailed, PayloadError, policies
 from tenterhook.policies._redact.finder import Finder
 from tenterhook.policies._redact.redaction import Redaction
 from tenterhook.testing import fire
 from tenterhook_service.replay.conversations import read_conversations
+from tests.support.agents import user
+from tests.support.policies import using
 
 FINDER = Finder(["email", "phone", "card", "iban", "secret"], {"employee": r"EMP-\d{6}"})
 KEY = "sk-" + "a1B2" * 8
 LOGIN = base64.b64encode(b"ann:hunter2").decode()
 PEM = "-----BEGIN RSA " + "PRIVATE KEY-----\nAbCd\n-----END RSA " + "PRIVATE KEY-----"
 
-
-def redacting(**settings):
-    hooks = Hooks()
-    hooks.use(policies.redact, **settings)
-    return hooks
-
-
-def user(content):
-    return {"role": "user", "content": content}
+redacting = partial(using, policies.redact)
 
 
 @pytest.mark.parametrize(
@@ -309,8 +303,7 @@ def test_recorded_conversations_lose_their_addresses_and_nothing_else(traces):
             for call in (call for message in messages for call in message.get("tool_calls") or ()):
                 json.loads(call["function"]["arguments"])
             half = len(messages) // 2
-            assert (
-                session.fire("pre_llm_call", {"Messages": conversation.messages[:half]})["Messages"] == messages[:half]
-            )
+            earlier = session.fire("pre_llm_call", {"Messages": conversation.messages[:half]})["Messages"]
+            assert earlier == messages[:half]
             changed += messages != conversation.messages
     assert changed > 40

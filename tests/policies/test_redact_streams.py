@@ -6,45 +6,20 @@ import random
 
 import pytest
 
-from tenterhook import Client, Hooks, policies
+from tenterhook import Client, policies
 from tenterhook._calls.points import Points
 from tenterhook._calls.release import Release
 from tenterhook.policies._redact.finder import Finder
 from tests.support.agents import says, user
+from tests.support.policies import using
 
 PEM = "-----BEGIN " + "PRIVATE KEY-----\n" + ("Ab1/" * 16 + "\n") * 9 + "-----END " + "PRIVATE KEY-----"
 HISTORY = [user("ann@example.com, password = 'blue \"horse\" staple'")]
 PIECES = [
-    *(
-        "It is on time",
-        "é",
-        "联系",
-        " ",
-        " ",
-        " ",
-        "\n",
-        ".",
-        ", ",
-        '"',
-        "'",
-        "[",
-        "]",
-        "(",
-        ")",
-        "\\n",
-        "7",
-        "-",
-    ),
+    *("It is on time", "é", "联系", " ", " ", " ", "\n", ".", ", ", '"', "'", "[", "]", "(", ")", "\\n", "7", "-"),
     *("bob@example.com", "git@example.com", ":acme/shop.git", "@", "4111 1111 1111 1111", "4111 ", "+44 20 7946 0958"),
-    *(
-        "06 12 34 56 78",
-        "call me on ",
-        "GB82 WEST 1234 5698 7654 32",
-        "078-05-1120",
-        "192.0.2.1",
-        "version ",
-        "EMP-123",
-    ),
+    *("06 12 34 56 78", "call me on ", "GB82 WEST 1234 5698 7654 32", "078-05-1120", "192.0.2.1", "version "),
+    "EMP-123",
     *("password", " = ", ": ", "=", "settings.key", "Xk29vLq0pw7Zr4Tb", "token", "postgres://app:", "db.internal/x"),
     *("sk-" + "a1B2" * 8, PEM, PEM[:27], PEM[:150], "[EMAIL_1]", "[EMAIL_", " or ", "EMP-123", "456", "x.y"),
 ]
@@ -57,9 +32,7 @@ SETTINGS = {
 
 @pytest.fixture(scope="module", params=[{}, {"restore_replies": True}], ids=["redacts", "also_restores"])
 def client(request):
-    hooks = Hooks()
-    hooks.use(policies.redact, **SETTINGS, **request.param)
-    with Client(hooks, timeout=30) as client:
+    with Client(using(policies.redact, **SETTINGS, **request.param), timeout=30) as client:
         yield client
 
 

@@ -7,8 +7,9 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from tenterhook import Client, Denied, Hooks, policies
+from tenterhook import Client, Denied, policies
 from tenterhook.host import POINTS, events_of, messages_in
+from tests.support.policies import using
 
 TEXTS = st.sampled_from(["Hello", "Write to ann@example.com", "Card 4111 1111 1111 1111"])
 TOOLS = st.sampled_from(["find", "rm", "pay"])
@@ -88,9 +89,8 @@ def verdicts(session, turns, step, tool):
     ids=lambda each: getattr(each, "__name__", ""),
 )
 def test_the_verdict_does_not_depend_on_the_shape(policy, options):
-    hooks, seen = Hooks(), set()
-    hooks.use(policy, timeout=30, **options)
-    with Client(hooks, timeout=30) as client:
+    seen = set()
+    with Client(using(policy, timeout=30, **options), timeout=30) as client:
 
         @settings(max_examples=15)
         @given(TURNS)

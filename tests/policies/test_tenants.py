@@ -10,8 +10,7 @@ from tenterhook import Client, ConfigError, Denied, Hooks, RetryAfter, policies
 from tenterhook._registry.hooks import hook_set_of
 from tenterhook.host import HookSet, PolicySet, TextFile, allowances, build_each, read_policies
 from tenterhook.testing import fire, load
-from tests.policies.test_config import run  # noqa: F401
-from tests.policies.test_in_a_fleet import is_denied
+from tests.policies.helpers import code_for, code_of, is_denied
 from tests.support.policies import YEAR, using
 from tests.support.waiting import until
 
@@ -19,20 +18,12 @@ UUID = "0B9E6F0A-1111-4222-8333-444455556666"
 MODELS = '[[policy]]\nuse = "models"\nallow = ["small"]\n'
 
 
-def code(hooks, org_id, point="pre_llm_call", agent_id="a", **payload):
-    try:
-        fire(hooks, point, payload, org_id=org_id, agent_id=agent_id)
-    except Denied as denial:
-        return denial.code
-    return None
-
-
 def test_an_org_has_its_own_keys_and_any_other_has_the_policys():
     own = {"acme": {"allow": ["*"]}, "t-*": {"allow": ["medium"]}, "t-big-*": {"allow": ["large"]}}
     hooks = using(policies.models, allow=["small"], deny=["secret"], per_org=own | {UUID: {"allow": []}, "t-1": {}})
 
     def allowed(org):
-        return [model for model in ("small", "medium", "large", "secret") if not code(hooks, org, Model=model)]
+        return [model for model in ("small", "medium", "large", "secret") if not code_for(hooks, org, Model=model)]
 
     assert allowed("acme") == ["small", "medium", "large"]
     assert allowed("nobody") == allowed("Acme") == allowed("t-1") == ["small"]
@@ -50,16 +41,12 @@ def test_an_org_may_need_a_hook_that_the_others_do_not():
 def test_an_org_may_have_its_own_mode_agents_and_tools():
     own = {"new": {"mode": "shadow"}, "few": {"agents": ["b"]}, "pay": {"tools": ["pay"]}}
     hooks = using(policies.rule, point="pre_tool_call", when="true", code="no", per_org=own)
-    calls = [
-        ("old", "a", "x"),
-        ("new", "a", "x"),
-        ("few", "a", "x"),
-        ("few", "b", "x"),
-        ("pay", "a", "x"),
-        ("pay", "a", "pay"),
-    ]
-    codes = [code(hooks, org, "pre_tool_call", agent, ToolName=tool) for org, agent, tool in calls]
-    assert codes == ["no", None, None, "no", None, "no"]
+
+    def code(org_id, agent_id="a", tool="x"):
+        return code_of(hooks, "pre_tool_call", {"ToolName": tool}, org_id=org_id, agent_id=agent_id)
+
+    assert [code("old"), code("few", agent_id="b"), code("pay", tool="pay")] == ["no"] * 3
+    assert [code("new"), code("few"), code("pay")] == [None] * 3
 
 
 def test_an_org_may_be_the_only_one_that_is_redacted_before_storage(tmp_path):
@@ -78,7 +65,7 @@ def test_an_org_may_be_the_only_one_that_is_redacted_before_storage(tmp_path):
 
 def test_orgs_have_their_own_limits_and_windows():
     hooks = using(policies.quota, calls=1, window=YEAR, per_org={"a": {"calls": 2}, "b": {"window": YEAR - 1}})
-    assert [[code(hooks, org) is None for _ in range(3)].count(True) for org in "abc"] == [2, 1, 1]
+    assert [[code_for(hooks, org) is None for _ in range(3)].count(True) for org in "abc"] == [2, 1, 1]
 
 
 def test_one_orgs_busy_destination_pauses_no_other():
@@ -114,13 +101,13 @@ def test_one_orgs_busy_destination_pauses_no_other():
         ('[[policy]]\nuse = "loop_limit"\nsteps = 1\n[policy.per_org.b]\nsteps = 0', 10, "1 or more"),
     ],
 )
-def test_a_mistake_in_an_orgs_keys_is_named_with_its_line(run, own, line, message):  # noqa: F811
+def test_a_mistake_in_an_orgs_keys_is_named_with_its_line(run, own, line, message):
     output = run(f'{MODELS}[policy.per_org.fine]\nAllow = ["x"]\n{own}\n', status=1)
     assert f"tenterhook.toml:{line}: " in output
     assert message in output
 
 
-def test_check_prints_what_is_in_force_for_one_org(run):  # noqa: F811
+def test_check_prints_what_is_in_force_for_one_org(run):
     config = f"""known_orgs = ["acme", "t-*"]
 {MODELS}[policy.per_org.acme]
 allow = ["*"]
@@ -140,16 +127,16 @@ orgs = ["t-*"]
 
 
 @pytest.mark.parametrize("written", ["[]", "[1]", "true", '[" "]'])
-def test_known_orgs_that_name_none_are_refused(run, written):  # noqa: F811
+def test_known_orgs_that_name_none_are_refused(run, written):
     assert "tenterhook.toml:1: known_orgs: give one or more" in run(f"known_orgs = {written}\n{MODELS}", status=1)
 
 
 def test_only_an_unknown_org_meets_known_orgs(tmp_path):
     (path := tmp_path / "c.toml").write_text(f'known_orgs = ["acme", "t-*", "{UUID}"]')
     hooks = load(path)
-    assert [code(hooks, org) for org in ("acme", "t-9", UUID)] == [None] * 3
+    assert [code_for(hooks, org) for org in ("acme", "t-9", UUID)] == [None] * 3
     for point in ("on_session_start", "pre_llm_call", "on_llm_response", "pre_tool_call", "on_tool_result"):
-        assert code(hooks, "acme ", point) == code(hooks, "ACME", point) == "unknown_org"
+        assert {code_of(hooks, point, {}, org_id=org) for org in ("acme ", "ACME")} == {"unknown_org"}
     assert hook_set_of(hooks).enforcing("acme", "a") == []
 
 
@@ -195,10 +182,8 @@ def test_a_reload_makes_again_only_what_changed_and_keeps_the_counts(tmp_path):
     assert second.hooks[0].of_org("a") is first.hooks[0].of_org("a")
     assert [limits(second, org) for org in "abc"] == [{"calls": 2}, {"calls": 5}, {"calls": 1}]
     assert limits(third, "a") == {"calls": 2, "tokens": 9}
-    assert (
-        len({each.slot for made in (first, second, third) for each in allowances(made, "a") if each.unit == "calls"})
-        == 1
-    )
+    counted = [each for made in (first, second, third) for each in allowances(made, "a") if each.unit == "calls"]
+    assert len({each.slot for each in counted}) == 1
     assert [counter._name for counter in second.counters] == ["quota.calls"]
 
 
@@ -206,6 +191,5 @@ def test_a_policy_that_uses_another_has_its_counters():
     def outer(hooks, *, calls: int):
         hooks.use(policies.quota, calls=calls, window=YEAR)
 
-    assert {each._name for each in hook_set_of(using(outer, calls=1, per_org={"a": {"calls": 2}})).counters} == {
-        "outer.quota.calls"
-    }
+    counters = hook_set_of(using(outer, calls=1, per_org={"a": {"calls": 2}})).counters
+    assert {each._name for each in counters} == {"outer.quota.calls"}

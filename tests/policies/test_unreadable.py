@@ -7,16 +7,13 @@ import pytest
 
 from tenterhook import Client, Denied, Hooks, PayloadError, policies
 from tenterhook.testing import fire
+from tests.policies.helpers import denial_of
 from tests.support.agents import calls, result, says, user
 from tests.support.policies import YEAR, using
 
 
 def refusal(hooks, point, payload, **ids):
-    try:
-        fire(hooks, point, payload, **ids)
-    except Denied as denial:
-        return str(denial)
-    return None
+    return (denial := denial_of(hooks, point, payload, **ids)) and str(denial)
 
 
 def deny(event):
@@ -45,9 +42,8 @@ def test_orgs_and_agents_take_patterns(option):
     hooks = Hooks()
     hooks.pre_llm_call(deny, **{option: ["t-*", "team[1]", " padded "]})
     ids = ["t-1", "team[1]", "padded", "T-1", "at-1"]
-    assert [refusal(hooks, "pre_llm_call", {}, **{f"{option[:-1]}_id": each}) for each in ids] == ["no"] * 3 + [
-        None
-    ] * 2
+    refusals = [refusal(hooks, "pre_llm_call", {}, **{f"{option[:-1]}_id": each}) for each in ids]
+    assert refusals == ["no", "no", "no", None, None]
 
 
 @pytest.mark.parametrize(

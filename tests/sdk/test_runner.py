@@ -6,6 +6,7 @@ import dataclasses
 import functools
 import signal
 import traceback
+from contextlib import suppress
 from datetime import UTC, datetime
 from unittest.mock import patch
 
@@ -29,11 +30,6 @@ from tenterhook import (
 
 INFERENCE = Operation.INFERENCE
 span = contextvars.ContextVar("span")
-
-
-@pytest.fixture
-def hooks():
-    return Hooks(policy_revision="r1")
 
 
 def inference(messages=({"role": "user", "content": "SECRET"},)):
@@ -370,20 +366,16 @@ def test_observers_begin_in_order_and_finish_once_in_reverse_on_every_outcome(ob
         async def quick(call):
             for _ in (inner := plain(call)):
                 result = yield
-                try:
+                with suppress(StopIteration):
                     inner.send(result)
-                except StopIteration:
-                    return
 
         async def awaiting(call):
             await asyncio.sleep(0)
             for _ in (inner := plain(call)):
                 result = yield
                 await asyncio.sleep(0)
-                try:
+                with suppress(StopIteration):
                     inner.send(result)
-                except StopIteration:
-                    return
 
         return {"plain": plain, "quick": quick, "awaiting": awaiting}[kind]
 

@@ -3,7 +3,7 @@
 import pytest
 
 from tenterhook import Client
-from tests.policies.test_in_a_fleet import is_denied
+from tests.policies.helpers import is_denied
 
 DENY = '[[policy]]\nuse = "models"\ndeny = ["large"]\n'
 

@@ -1,4 +1,4 @@
-"""One way to drive an agent, whatever its framework. Only the model is scripted."""
+"""What the drivers share."""
 
 import asyncio
 from dataclasses import dataclass

@@ -1,11 +1,6 @@
 import pytest
 
-from tenterhook import AsyncClient, Hooks, Operation
-
-
-@pytest.fixture
-def hooks():
-    return Hooks(policy_revision="r1")
+from tenterhook import AsyncClient, Operation
 
 
 @pytest.fixture

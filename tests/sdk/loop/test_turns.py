@@ -30,6 +30,11 @@ from tenterhook.testing import ScriptedModel
 from tests.support.agents import calls, echo, result, says, user
 
 
+def no_poison(call):
+    if "poison" in json.dumps(call.inference.request.messages):
+        raise Denied("poison", "found it")
+
+
 async def events_of(loop, text):
     return [event async for event in loop.stream(text) if not isinstance(event, TextDelta)]
 
@@ -111,11 +116,7 @@ async def test_a_refusal_fails_the_turn_with_no_other_event(hooks, results, oper
     ],
 )
 async def test_a_denied_turn_keeps_the_steps_that_ran_and_the_next_turn_works(hooks, text, script, kept):
-    @hooks.guard(Operation.INFERENCE)
-    def no_poison(call):
-        if "poison" in json.dumps(call.inference.request.messages):
-            raise Denied("poison", "found it")
-
+    hooks.guard(Operation.INFERENCE)(no_poison)
     loop = AgentLoop(ScriptedModel([*script, "fine"]), hooks=hooks, tools=[echo])
     end = await loop.turn(text)
     assert (end.error.code, len(loop.history), end.messages) == ("poison", kept, loop.history)
@@ -195,11 +196,7 @@ async def test_compaction_summarises_the_older_messages_and_splits_no_call_from_
 
 
 async def test_a_summary_that_gets_the_request_denied_is_not_kept(hooks):
-    @hooks.guard(Operation.INFERENCE)
-    def no_poison(call):
-        if "poison" in json.dumps(call.inference.request.messages):
-            raise Denied("poison", "found it")
-
+    hooks.guard(Operation.INFERENCE)(no_poison)
     model = ScriptedModel(["poison", "the gist", "hello"])
     loop = AgentLoop(model, hooks=hooks, history=LONG, compaction=Compaction(over=5, keep=1))
     assert ((await loop.turn("hi")).error.code, loop.history) == ("poison", LONG)
