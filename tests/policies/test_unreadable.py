@@ -6,6 +6,8 @@ import logging
 import pytest
 
 from tenterhook import Client, Denied, Hooks, PayloadError, policies
+from tenterhook._model.aliases import _ALIASES
+from tenterhook._model.payload import DOCUMENTED, fold
 from tenterhook.testing import fire
 from tests.policies.helpers import denial_of
 from tests.support.agents import calls, result, says, user
@@ -77,6 +79,12 @@ def test_a_field_under_another_products_name_is_refused_only_if_a_hook_reads_it(
     assert refusal(reads, point, {alias: "x"}) == f"unreadable: the call has {alias} and no {field}: send it as {field}"
     assert refusal(reads, point, {"Unknown": "x"}) is None
     assert refusal(ignores, point, {alias: "x"}) is None
+
+
+def test_no_alias_is_a_spelling_of_a_documented_name():
+    """A payload with only documented names is not searched for one."""
+    assert {fold(alias) for each in _ALIASES.values() for alias in each}.isdisjoint(map(fold, DOCUMENTED))
+    assert "Messages" in DOCUMENTED
 
 
 def test_an_alias_is_no_fault_beside_its_field_or_for_an_optional_or_async_hook():

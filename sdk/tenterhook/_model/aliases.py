@@ -24,6 +24,8 @@ class Unreadable(Denied, PayloadError):
 
 def refuse_aliases(payload: Payload, name: str) -> None:
     """For a field that has no value."""
+    if payload.documented is not None:
+        return
     for alias in _ALIASES.get(name, ()):
         # A tool may really have returned null.
         if (sent := payload.spellings(alias)) and not (name == "Result" and payload.spellings(name)):

@@ -6,7 +6,7 @@ from typing import Any, ClassVar, Generic, NamedTuple, NoReturn, Self, TypedDict
 
 from tenterhook._model.aliases import refuse_aliases
 from tenterhook._model.frozen import ReadOnlyError, freeze
-from tenterhook._model.payload import Payload
+from tenterhook._model.payload import DOCUMENTED, Payload
 from tenterhook.errors import PayloadError
 
 T = TypeVar("T")
@@ -37,6 +37,7 @@ class Field(Generic[T]):
     """A typed property for one field of the payload. A `kind` of `object` admits any value."""
 
     def __init__(self, name: str, kind: type) -> None:
+        DOCUMENTED.add(name)
         self.name = name
         self.kind = kind
         self._empty = freeze(kind()) if kind is not object else None
@@ -52,11 +53,12 @@ class Field(Generic[T]):
         value = event._payload.field(self.name)
         if type(value) in self._usual:
             return value
-        if value is None and event._payload.read_only:  # An async hook guards nothing, and its event is stored already.
+        if value is not None:
+            return self.check(value)
+        if event._payload.read_only:  # An async hook guards nothing, and its event is stored already.
             refuse_aliases(event._payload, self.name)
-        if value is None and self.kind is not object:
-            return self._empty if event._payload.read_only else self.kind()
-        return self.check(value)
+            return self._empty
+        return None if self.kind is object else self.kind()
 
     def __set__(self, event: "Event", value: NoReturn) -> NoReturn:
         raise ReadOnlyError(f"an event is read-only: to change it, return {{{self.name!r}: ...}}")

@@ -25,13 +25,16 @@ def fold(name: str) -> str:
 fold_own = cache(fold)
 """Only for the names that our own code asks for, which are few."""
 
+DOCUMENTED: set[str] = set()
+"""The names of every event's fields. A payload that has no other keys, as most do, needs no search for a spelling."""
+
 
 class Payload:
     """The blocking hooks of a call share one, read-only. Each async hook gets its own, which it may edit."""
 
     __slots__ = (
         "_arguments", "_decode", "_decoded_s", "_decoding_since", "_keys", "_open", "_spellings", "_values", "_whole",
-        "read_only",
+        "documented", "read_only",
     )  # fmt: skip
 
     def __init__(self, open_source: Callable[..., Source], *arguments: Any, read_only: bool) -> None:
@@ -41,6 +44,8 @@ class Payload:
         self._keys: Collection[str] | None = None
         self._spellings: dict[str, list[str]] | None = None
         self._whole: dict[str, Any] | None = None
+        self.documented: dict[str, Any] | None = None
+        """All of it, once it is decoded, if each of its keys is a documented name."""
         self._values: dict[str, Any] = {}
         self._decoded_s = self._decoding_since = 0.0
 
@@ -78,13 +83,14 @@ class Payload:
     def whole(self) -> dict[str, Any]:
         keys = self._opened()
         if self._whole is None:
-            values, decode = self._values, self._decoded
-            fields = {key: values[key] if key in values else decode(key) for key in keys}
+            fields = {key: self._value(key) for key in keys}
             self._whole = FrozenDict(fields) if self.read_only else fields
         return self._whole
 
     def spellings(self, name: str) -> list[str]:
         """The keys under which the caller sent this field."""
+        if self.documented is not None:
+            return [name] if name in self.documented else []
         if self._spellings is None:
             found: dict[str, list[str]] = {}
             for key in self._opened():
@@ -93,16 +99,21 @@ class Payload:
         return self._spellings.get(fold_own(name), [])
 
     def field(self, name: str) -> Any:
-        """The field's value, or None."""
-        keys = self._spellings.get(fold_own(name), ()) if self._spellings else self.spellings(name)
-        if not keys:
+        """The field's value, or None. Ask for it by its documented name."""
+        if self._keys is None:
+            self._opened()
+        if self.documented is not None:
+            return self.documented.get(name)
+        if not (keys := self.spellings(name)):
             return None
         if len(keys) > 1:
             raise PayloadError(f"the payload spells {name} in {len(keys)} ways; send it once")
-        return self._value(keys[0]) if self._whole is None else self._whole.get(keys[0])
+        return self._value(keys[0])
 
     def changed(self, changes: Mapping[str, Any]) -> "Payload":
         """A payload with these fields replaced, under every spelling that the caller used for them."""
+        if self.documented is not None and self.read_only:
+            return Payload.of({**self.documented, **changes}, read_only=True)
         replaced = {key: value for name, value in changes.items() for key in self.spellings(name) or [name]}
         if self._whole is not None and self.read_only:
             return Payload.of(self._whole | replaced, read_only=True)
@@ -117,7 +128,7 @@ class Payload:
         if self._keys is None:
             source = self._open(*self._arguments)
             if isinstance(source, dict):
-                self._whole = source
+                self._whole, self.documented = source, source if DOCUMENTED.issuperset(source) else None
                 self._keys = source
             else:
                 self._decode = source[1]  # First, since a hook that overran may be reading on another thread.
@@ -129,9 +140,6 @@ class Payload:
         if self._whole is not None:
             return self._whole.get(key)  # An async hook may have deleted it from its own copy.
         if key not in values:
-            values[key] = self._decoded(key)
+            with self.uncharged():
+                values[key] = self._decode(key)
         return values[key]
-
-    def _decoded(self, key: str) -> Any:
-        with self.uncharged():
-            return self._decode(key)
