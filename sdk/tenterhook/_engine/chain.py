@@ -13,7 +13,7 @@ from tenterhook._engine.partial import held_back, is_partial, settled
 from tenterhook._engine.rewrite import Encode, Rewrite
 from tenterhook._model.aliases import Unreadable
 from tenterhook._model.denials import denial_in, for_caller, is_for_caller
-from tenterhook._model.events import Header
+from tenterhook._model.events import Event, Header
 from tenterhook._model.payload import Payload
 from tenterhook._registry.hook import Hook
 from tenterhook._work.stalls import Stalls
@@ -21,6 +21,11 @@ from tenterhook._work.work import Work
 from tenterhook.errors import Denied, HookFailed, NeedsApproval, PayloadError
 
 _BUILT_IN_SHADOW_S = 5.0
+
+_Ended = tuple[Any, BaseException | None, float]
+"""What a hook returned or raised, and the seconds that it took."""
+_LATE = TimeoutError()
+"""Stands for the error of a hook that ran out of time, whatever it made of the call."""
 
 AskOperator = Callable[[Header, Payload, NeedsApproval, float], Awaitable[Denied | None]]
 """Gets a call as it would run, and the time by which to answer. None lets the call pass."""
@@ -97,34 +102,35 @@ class Chain:
         partial = is_partial(header, payload)
         try:
             for invoker in invokers:
-                if (hook := invoker.hook.applied_to(header)) is None or (partial and hook.shadow):
+                if (hook := invoker.hook.applied_to(header)) is None:
+                    continue
+                if hook.shadow:
+                    shadows += [] if partial else [(invoker, hook, rewrite.payload)]
                     continue
                 if partial and hook.holdback is None:  # It came into force during the reply.
                     return Verdict(settled(held_back(rewrite, None), encode))
-                if hook.shadow:
-                    shadows.append((invoker, hook, rewrite.payload))
-                    continue
+                before, room_s = rewrite, deadline - monotonic()
                 if hook.is_built_in:
-                    allowed_s, room_s = hook.timeout or math.inf, deadline - monotonic()
+                    allowed_s = hook.timeout or math.inf
                 elif hook.required:
-                    allowed_s, room_s = hook.timeout or required_s, deadline - monotonic()
+                    allowed_s = hook.timeout or required_s
                 else:  # It leaves half of the caller's time, so that the call can still be answered.
-                    allowed_s, room_s = hook.timeout or optional_s, (deadline - monotonic()) / 2
-                before = rewrite
+                    allowed_s, room_s = hook.timeout or optional_s, room_s / 2
                 rewrite, refusal, spent_s = await self._step(
                     invoker, hook, header, rewrite, encode, work, allowed_s, room_s
                 )
                 if steps is not None and (refusal or rewrite is not before):
                     steps.append(Step(hook, before, rewrite, refusal))
-                if isinstance(refusal, NeedsApproval) and hook.point.may_ask:
-                    asking.append((hook, refusal))
-                elif isinstance(refusal, Denied):
-                    return self._denied(header, rewrite, hook, refusal)
-                elif refusal and hook.required:
-                    return Verdict(rewrite, refusal, hook.name)
+                if refusal is not None:
+                    if isinstance(refusal, NeedsApproval) and hook.point.may_ask:
+                        asking.append((hook, refusal))
+                    elif isinstance(refusal, Denied):
+                        return self._denied(header, rewrite, hook, refusal)
+                    elif hook.required:
+                        return Verdict(rewrite, refusal, hook.name)
                 if partial:  # An optional hook that failed now may rewrite later.
                     rewrite = held_back(rewrite, None if refusal else hook.holdback)
-                if not (hook.timeout or hook.is_built_in):
+                if not (hook.is_built_in or hook.timeout):
                     optional_s -= spent_s
                     required_s -= spent_s if hook.required else 0
             if partial:
@@ -197,8 +203,8 @@ class Chain:
         try:
             if not hook.covers_tool(header, rewrite.payload):
                 return rewrite, None, 0.0
-        except PayloadError as error:
-            monitor.failed(hook, header, error)
+        except PayloadError as unreadable:
+            monitor.failed(hook, header, unreadable)
             monitor.ran(hook, "error", 0.0)
             return rewrite, HookFailed(hook.name), 0.0
         disabled = self._breaker.is_open(key := (hook.name, header.org_id, header.session_id))
@@ -208,45 +214,52 @@ class Chain:
         event = hook.point.event(header, rewrite.payload)
         event._work = work
         if hook.is_built_in:
-            run = await invoker.call_built_in(event, limit_s)
+            value, error, spent_s = await _call_built_in(invoker, event, limit_s)
         else:
-            self.stalls.watch(limit_s)
-            given = work.turns.given
-            run = await invoker.call(event, limit_s, room_s - limit_s)
-            if _is_late(run) and self._overran_by_itself(run, hook, has_shared=work.turns.given != given):
-                self._breaker.failed(key, header.id)
-        after, refusal = self._judge(hook, header, key, run, rewrite, encode)
-        monitor.judged(invoker.hook, header, run.elapsed_s, rewrite, after, refusal)
-        return after, refusal, run.elapsed_s
-
-    def _judge(
-        self, hook: Hook, header: Header, key: Key, run: Run, rewrite: Rewrite, encode: Encode
-    ) -> tuple[Rewrite, Refusal | None]:
-        error, monitor = run.error, self._monitor
-        if _is_late(run):
-            monitor.failed(hook, header, None)
-            monitor.ran(hook, "timeout", run.elapsed_s)
-            return rewrite, HookFailed(hook.name, "timeout")
-        if error is None and run.value is not None:
+            value, error, spent_s = await self._call(invoker, hook, event, key, limit_s, room_s)
+        after = rewrite
+        if error is None and value is not None:
             try:
                 if hook.check:
                     raise PayloadError("a check may not rewrite, since the checks before it would not see the change")
-                rewrite = rewrite.merged(hook.point, run.value, encode)
+                after = rewrite.merged(hook.point, value, encode)
             except BaseException as invalid:  # What it returned may have code of its own.
                 error = invalid
         if error is None:
             self._breaker.succeeded(key)
-            monitor.ran(hook, "ok", run.elapsed_s)
-            return rewrite, None
+            monitor.ran(hook, "ok", spent_s)
+        refusal = None if error is None else self._refusal(hook, header, key, error, spent_s)
+        monitor.judged(invoker.hook, header, spent_s, rewrite, after, refusal)
+        return after, refusal, spent_s
+
+    async def _call(
+        self, invoker: Invoker, hook: Hook, event: Event, key: Key, limit_s: float, room_s: float
+    ) -> _Ended:
+        self.stalls.watch(limit_s)
+        given = (turns := event._work.turns).given
+        run = await invoker.call(event, limit_s, room_s - limit_s)
+        # The clock decides, since a hook that blocks the loop ends before any timer can fire.
+        if not run.timed_out and run.elapsed_s <= limit_s:
+            return run.value, run.error, run.elapsed_s
+        if self._overran_by_itself(run, hook, has_shared=turns.given != given):
+            self._breaker.failed(key, event.id)
+        return None, _LATE, run.elapsed_s
+
+    def _refusal(self, hook: Hook, header: Header, key: Key, error: BaseException, spent_s: float) -> Refusal:
+        monitor = self._monitor
+        if error is _LATE:
+            monitor.failed(hook, header, None)
+            monitor.ran(hook, "timeout", spent_s)
+            return HookFailed(hook.name, "timeout")
         # An optional hook never fails a call, not even one that it cannot read.
         if (denial := denial_in(error)) is not None and (hook.required or not isinstance(denial, Unreadable)):
             self._breaker.succeeded(key)
-            monitor.ran(hook, "shadow_denied" if hook.shadow else "denied", run.elapsed_s)
-            return rewrite, for_caller(denial, hook.name)  # From here on, none of a subclass's code can run.
+            monitor.ran(hook, "shadow_denied" if hook.shadow else "denied", spent_s)
+            return for_caller(denial, hook.name)  # From here on, none of a subclass's code can run.
         self._breaker.failed(key, header.id)
         monitor.failed(hook, header, error)
-        monitor.ran(hook, "error", run.elapsed_s)
-        return rewrite, HookFailed(hook.name)
+        monitor.ran(hook, "error", spent_s)
+        return HookFailed(hook.name)
 
     def _overran_by_itself(self, run: Run, hook: Hook, *, has_shared: bool) -> bool:
         """False if its time went to earlier hooks, the caller's deadline, a pause of the process or other calls."""
@@ -258,6 +271,13 @@ class Chain:
         return had_its_time and run.elapsed_s < run.timeout_s + allowance_s
 
 
-def _is_late(run: Run) -> bool:
-    """The clock decides, since a hook that blocks the loop ends before any timer can fire."""
-    return run.timed_out or run.elapsed_s > run.timeout_s
+async def _call_built_in(invoker: Invoker, event: Event, limit_s: float) -> _Ended:
+    """With no task or timer, which would cost more than it does. It never blocks, and watches its own time."""
+    began = monotonic()
+    event._ends = began + limit_s
+    try:
+        value, error = await invoker.function(event), None
+    except Exception as raised:
+        value, error = None, _LATE if isinstance(raised, TimeoutError) else raised
+    spent_s = monotonic() - began
+    return value, _LATE if spent_s > limit_s else error, spent_s

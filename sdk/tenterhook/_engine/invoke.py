@@ -67,7 +67,7 @@ class Invoker:
         self.slots = self._most_slots = slots
         self.busy = 0
         self._on_free = on_free
-        self._function = _traced(hook) if tracing.is_on() else hook.function
+        self.function = _traced(hook) if tracing.is_on() else hook.function
         self._loop = asyncio.get_running_loop()
         self._threaded = not is_async(hook.function)
         self._waiting: dict[Run, None] = {}
@@ -98,19 +98,6 @@ class Invoker:
             await finished
         finally:
             self.abandon(run)
-        return run
-
-    async def call_built_in(self, event: Event, timeout_s: float) -> Run:
-        """With no task or timer, which would cost more than it does. It never blocks, and watches its own time."""
-        run = Run(event, timeout_s, id, started=monotonic())
-        event._ends = run.started + timeout_s
-        try:
-            run.value = await self._function(event)
-        except TimeoutError:
-            run.timed_out = True
-        except Exception as error:
-            run.error = error
-        run.elapsed_s = monotonic() - run.started
         return run
 
     def abandon(self, run: Run) -> None:
@@ -175,7 +162,7 @@ class Invoker:
             _start_clock(run)
             run.is_awaited = True
             try:
-                run.value = await (self._function(run.event) if awaitable is None else awaitable)
+                run.value = await (self.function(run.event) if awaitable is None else awaitable)
             except BaseException as error:  # Even SystemExit and CancelledError are just the hook's failure.
                 if is_from_outside(error):
                     raise
@@ -195,7 +182,7 @@ class Invoker:
         self._throttle.add_this_thread()
         while run := self._jobs.get():
             try:
-                run.value = None if run.finished else run.context.run(self._function, run.event)
+                run.value = None if run.finished else run.context.run(self.function, run.event)
             except BaseException as error:
                 run.error = error
             run.elapsed_s = run.charged_s()
