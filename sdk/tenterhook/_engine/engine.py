@@ -93,9 +93,8 @@ class Engine:
                 self._invokers[hook] = _invoker_for(hook)
             self._at[hook.point.name].append(self._invokers[hook])
         self._verdict_hooks = hook_set.at("on_verdict")
-        self._hiding = frozenset(each.policy for each in hook_set.before_storage if each.point.name == "on_verdict") - {
-            ""
-        }
+        hiding = (each.policy for each in hook_set.before_storage if each.point.name == "on_verdict")
+        self._hiding = frozenset(filter(None, hiding))
 
     async def retire(self, old: HookSet) -> None:
         """Frees what only an earlier set was using. Call it once no call can still have that set."""

@@ -2,11 +2,14 @@
 
 import secrets
 from array import array
-from bisect import bisect_left
 from collections.abc import Hashable, Sequence
+from itertools import takewhile
+from operator import eq
 from typing import Any
 
 from msgspec.msgpack import encode
+
+from tenterhook._work.work import shared_origins
 
 
 class MessageLog:
@@ -35,17 +38,9 @@ class MessageLog:
     def follow(self, messages: Sequence[Any]) -> tuple[int, list[int], list[list[int]]]:
         """Returns the first new number, the places of the messages that get the new numbers, and the ranges."""
         hashes, last, origins = self._hashes, self.numbers, getattr(messages, "origins", array("Q"))
-        most = min(len(origins), len(self._origins))
-        same = bisect_left(range(most), True, key=lambda place: origins[place] != self._origins[place])
+        same = shared_origins(origins, self._origins)
         rest = [hash(encode(message)) for message in messages[same:]]
-        matched = next(
-            (
-                count
-                for count, (number, new) in enumerate(zip(last[same:], rest, strict=False))
-                if hashes[number] != new
-            ),
-            min(len(last) - same, len(rest)),
-        )
+        matched = len([*takewhile(bool, map(eq, map(hashes.__getitem__, last[same:]), rest))])
         same, rest, first = same + matched, rest[matched:], len(hashes)
         # Only a history that was trimmed or edited can hold old messages in new places.
         known = {} if same == len(last) else {each: number for number, each in enumerate(hashes)}

@@ -99,10 +99,17 @@ def continued(old: Sequence[Any], keep: int, new: list[Any]) -> FrozenList:
 
 def shared_start(one: Any, other: Any) -> int:
     """How many items at the start are known to be the very same objects."""
-    most = min(len(one), len(other))
     if hasattr(one, "origins") and hasattr(other, "origins"):
-        return bisect_left(range(most), True, key=lambda place: one.origins[place] != other.origins[place])
-    return next(compress(count(), map(is_not, one, other)), most)
+        return shared_origins(one.origins, other.origins)
+    return next(compress(count(), map(is_not, one, other)), min(len(one), len(other)))
+
+
+def shared_origins(one: Sequence[int], other: Sequence[int]) -> int:
+    """As `shared_start`, from the marks of two lists. A place that has the same mark follows the same items."""
+    most = min(len(one), len(other))
+    if not most or one[most - 1] == other[most - 1]:
+        return most
+    return bisect_left(range(most), True, key=lambda place: one[place] != other[place])
 
 
 def digest_of(value: Any) -> tuple[bytes, int]:

@@ -13,11 +13,8 @@ class Admission:
         self._orgs: dict[str, tuple[int, int]] = {}
 
     def admitted(self, size: int, org_id: str = "") -> "Admitted":
-        calls, held = self._orgs.get(org_id, (0, 0))
-        is_small = calls < self._max_calls * _SMALL_SHARE and held + size <= self._max_bytes * _SMALL_SHARE
-        scale = 1 + _RESERVE if is_small and calls < self._calls else 1
-        # One call always fits, or a large one could never be served.
-        if self._calls and (self._calls + 1 > self._max_calls * scale or self._bytes + size > self._max_bytes * scale):
+        is_full = self._calls and not self._fits(size, 1)  # One call always fits, or a large one could never be served.
+        if is_full and not (self._is_small(org_id, size) and self._fits(size, 1 + _RESERVE)):
             raise Overloaded
         self.add(org_id, 1, size)
         return Admitted(self, org_id, size)
@@ -32,6 +29,14 @@ class Admission:
         held = self._orgs.pop(org_id, (0, 0))
         if held[0] + calls:
             self._orgs[org_id] = held[0] + calls, held[1] + size
+
+    def _fits(self, size: int, scale: float) -> bool:
+        return self._calls + 1 <= self._max_calls * scale and self._bytes + size <= self._max_bytes * scale
+
+    def _is_small(self, org_id: str, size: int) -> bool:
+        calls, held = self._orgs.get(org_id, (0, 0))
+        has_few = calls < min(self._calls, self._max_calls * _SMALL_SHARE)
+        return has_few and held + size <= self._max_bytes * _SMALL_SHARE
 
 
 class Admitted:

@@ -144,8 +144,8 @@ class FrontEnd:
             payload = payload_from(event.encoding, event.payload, read_only=True)
             work = self._engine.work(header.org_id, size, deadline)
             try:
-                if work.must_give_way:  # A large call may wait longer, since it costs more to send again.
-                    await work.give_way(monotonic() + self._max_wait_s * (1 + size / _LARGE_CALL_BYTES))
+                if work.must_give_way:
+                    await work.give_way(self._shed_at(size))
                 answer = await fire(self._engine, header, payload, encode, history, work)
             except PayloadError as error:
                 raise Invalid(str(error)) from None
@@ -161,7 +161,7 @@ class FrontEnd:
         work = self._engine.work(org_id, 0)
         try:
             if work.must_give_way:
-                await work.give_way(monotonic() + self._max_wait_s * (1 + size / _LARGE_CALL_BYTES))
+                await work.give_way(self._shed_at(size))
         except TimeoutError:
             raise Overloaded from None
         return work
@@ -222,6 +222,10 @@ class FrontEnd:
             return await self._approvals.is_pending(org_id, approval_id)
         except RedisUnavailable:
             return True
+
+    def _shed_at(self, size: int) -> float:
+        """A large call may wait longer for its first turn, since it costs more to send again."""
+        return monotonic() + self._max_wait_s * (1 + size / _LARGE_CALL_BYTES)
 
     async def _ask_operator(
         self, header: Header, payload: Payload, request: NeedsApproval, deadline: float

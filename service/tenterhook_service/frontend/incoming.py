@@ -40,13 +40,15 @@ def header_of(event: Incoming, new_id: Callable[[], str], *, blocking: bool) -> 
             raise Invalid(f"point {point!r} is {'async: call Emit' if blocking else 'blocking: call Fire'}")
         choices = [name for name, kind in _IS_BLOCKING.items() if kind is blocking]
         raise Invalid(f"point {clip(point, 64)!r} is not one that callers fire; {suggest(point, choices)}")
-    ids = read_id("org_id", event.org_id), read_id("agent_id", event.agent_id), read_id("session_id", event.session_id)
-    return Header(_check_id("id", event.id or new_id()), time(), point, *ids)
+    event_id, ids = event.id or new_id(), event[2:5]
+    # Most are short, and in lower case already, which one look at them all shows.
+    if not (all(ids) and len((joined := "".join(ids)).encode()) <= MAX_ID_BYTES and joined == joined.lower()):
+        ids = read_id("org_id", ids[0]), read_id("agent_id", ids[1]), read_id("session_id", ids[2])
+    return Header(_check_id("id", event_id), time(), point, *ids)
 
 
 def read_id(field: str, value: str) -> str:
-    # Most ids are in lower case already, and need no closer look.
-    return value if _check_id(field, value) == value.lower() else normal_id(value)
+    return normal_id(_check_id(field, value))
 
 
 def _check_id(field: str, value: str) -> str:

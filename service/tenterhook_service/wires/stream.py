@@ -3,6 +3,7 @@
 import asyncio
 import math
 from functools import partial
+from itertools import accumulate, takewhile
 from time import monotonic
 from typing import Any
 
@@ -105,12 +106,10 @@ class _Stream:
 
     def _frame(self) -> bytes:
         """Frames that are joined are one frame, with all their answers."""
-        size = taken = 0
-        while taken < len(self._unsent) and not (taken and size + len(self._unsent[taken]) > _FRAME_BYTES):
-            size, taken = size + len(self._unsent[taken]), taken + 1
+        taken = len([*takewhile(_FRAME_BYTES.__ge__, accumulate(map(len, self._unsent)))]) or 1
         frame = b"".join(self._unsent[:taken])
         del self._unsent[:taken]
-        self._unsent_bytes -= size
+        self._unsent_bytes -= len(frame)
         self._has_room.set()
         return frame
 

@@ -119,8 +119,8 @@ class CallStream:
                     self._is_sending = False
                     self._flush()
                 elif event.tag == _RECEIVED and (data := event.batch_operations[-1].message()) is not None:
+                    self._receive(data)  # First, so that the callers wake while gRPC is asked for more.
                     self._start(cygrpc.ReceiveMessageOperation(0), _RECEIVED)
-                    self._receive(data)
                 elif event.tag == _ENDED:
                     status = event.batch_operations[0]
                     self.code, self.details = _CODES[status.code()], status.details() or self.details
@@ -137,7 +137,8 @@ class CallStream:
         try:
             frame = FireStreamResponse.FromString(data)
         except DecodeError:
-            return self._stop()
+            self._stop()
+            return
         if not self.is_greeted and frame.shares_address:
             self._on_shared_address()
         self.is_greeted = True
@@ -145,4 +146,3 @@ class CallStream:
         for answer in frame.answers:
             if listener := self._listeners.pop(answer.number, None):
                 listener(answer)
-        return None
