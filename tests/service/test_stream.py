@@ -252,8 +252,9 @@ def test_calls_that_wait_too_long_for_the_cpu_are_shed(fleet):
     """)
     with Stream(fleet.front_end("--max-wait-ms", 50).target) as stream:
         stream.send(*map(call, range(200)))
-        codes = [stream.answer().failure.code for _ in range(200)]
-    assert set(codes) == {0, 14}
+        codes = {(answer := stream.answer()).number: answer.failure.code for _ in range(200)}
+    # Even of the first few. If their hooks all began at once, no other org could get between them.
+    assert set(codes.values()) == {codes[number] for number in range(32)} == {0, 14}
 
 
 async def test_orgs_take_turns_and_within_one_the_lowest_rank_goes_first():

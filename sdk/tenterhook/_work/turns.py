@@ -25,6 +25,8 @@ class Turns:
     def __init__(self) -> None:
         self.ends = 0.0
         """When the present slice does. After that, `wait`."""
+        self.admits_until = 0.0
+        """Until then, a new call may join the slice. Users' hooks run after it, so only a few must."""
         self.given = 0
         """Grows whenever a call begins or goes on."""
         self._waiting: dict[str, list[tuple[float, int, asyncio.Future[None], float, float]]] = {}
@@ -53,7 +55,7 @@ class Turns:
         else:
             self._is_taken = True
             loop.call_soon(self._pass_on, loop, _FREE_ROUNDS)
-        self.ends = monotonic() + slice_s
+        self.ends, self.admits_until = (now := monotonic()) + slice_s, now + _SLICE_S
         self.given += 1
 
     async def off_loop(self, org_id: str, function: Callable[[], T]) -> T:

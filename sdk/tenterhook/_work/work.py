@@ -53,6 +53,10 @@ class Work:
     def must_give_way(self) -> bool:
         return monotonic() >= self.turns.ends
 
+    @property
+    def must_wait_to_begin(self) -> bool:
+        return self._arrived >= self.turns.admits_until
+
     async def give_way(self, ends: float = math.inf) -> None:
         """Waits for this call's next turn. Raises `TimeoutError` if its time is up, or at `ends`."""
         ends = min(ends, self.ends)

@@ -144,7 +144,7 @@ class FrontEnd:
             payload = payload_from(event.encoding, event.payload, read_only=True)
             work = self._engine.work(header.org_id, size, deadline)
             try:
-                if work.must_give_way:
+                if work.must_wait_to_begin:
                     await work.give_way(self._shed_at(size))
                 answer = await fire(self._engine, header, payload, encode, history, work)
             except PayloadError as error:
@@ -160,7 +160,7 @@ class FrontEnd:
         """For all the points of a request to the gateway. It is shed here or never, since a reply is paid for."""
         work = self._engine.work(org_id, 0)
         try:
-            if work.must_give_way:
+            if work.must_wait_to_begin:
                 await work.give_way(self._shed_at(size))
         except TimeoutError:
             raise Overloaded from None
