@@ -325,6 +325,22 @@ def test_a_reply_that_cannot_be_read_passes_only_if_no_hook_enforces(gateway, up
         assert call(gateway, f"/as/acme/{agent}{api.path}", api.request())[0] == status
 
 
+@pytest.mark.parametrize(
+    ("api", "answer"),
+    [
+        (COMPLETIONS, Answer.json(COMPLETIONS.body(True, [REMOVE]))),
+        (MESSAGES, Answer.stream(swapped(MESSAGES.events("", [REMOVE]), b'"type": "ping"', b'"type": []', b""))),
+    ],
+)
+def test_a_malformed_reply_that_must_be_rewritten_is_the_upstreams_fault(body_of, api, answer):
+    assert b"unreadable_reply" in body_of(api, "strict", answer)
+
+
+def test_a_delta_whose_text_is_null_adds_nothing(body_of):
+    events = swapped(MESSAGES.events(f"Nothing{LONG}", []), b'"Nothing"', b"null", b"text_delta")
+    assert pieces_in(body_of(MESSAGES, "idle-streaming", Answer.stream(events))) == LONG
+
+
 @given(
     st.lists(st.text("ab \n", max_size=40), min_size=1, max_size=5), st.text("abc \n", max_size=120), st.integers(0, 9)
 )

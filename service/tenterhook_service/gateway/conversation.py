@@ -8,10 +8,16 @@ from typing import Any, NamedTuple, Self
 
 from tenterhook import PayloadError
 from tenterhook.host import Api, Chat, Entry, Native, continued, freeze, patched
-from tenterhook_service.gateway.document import Raw, array_of, decoded, encode, refuse_shape, size_in_memory
+from tenterhook_service.gateway.document import (
+    SHAPE_ERRORS,
+    Raw,
+    array_of,
+    decoded,
+    encode,
+    refuse_shape,
+    size_in_memory,
+)
 
-SHAPE_ERRORS = (TypeError, KeyError, AttributeError, IndexError, PayloadError)
-"""What reading an API's JSON raises, when it is not in that API's shape."""
 SYSTEM_ROLES = ("system", "developer")
 
 _REFERENCE = b"tool_reference"

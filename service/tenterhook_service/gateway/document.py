@@ -11,6 +11,9 @@ from tenterhook import PayloadError
 from tenterhook.host import MAX_VALUES, MSGPACK, payload_from
 from tenterhook_service.frontend.errors import Invalid
 
+SHAPE_ERRORS = (TypeError, KeyError, AttributeError, IndexError, PayloadError)
+"""What reading an API's JSON raises, when it is not in that API's shape."""
+
 Raw = msgspec.Raw
 encode = msgspec.json.Encoder().encode
 

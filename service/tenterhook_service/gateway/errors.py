@@ -1,12 +1,13 @@
 """Our refusals in the shapes of the providers' errors, so that their SDKs show the reason."""
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
 from typing import Any
 
 from aiohttp import web
 
 from tenterhook import Denied, HookFailed, PayloadError
-from tenterhook_service.gateway.document import encode
+from tenterhook_service.gateway.document import SHAPE_ERRORS, encode
 from tenterhook_service.gateway.routes import ANTHROPIC
 from tenterhook_service.wires.http import HttpRefused, Problem, problem_of
 
@@ -15,6 +16,17 @@ _TYPES = {401: "authentication_error", 403: "permission_error", 404: "not_found_
 
 def unreadable_reply() -> HttpRefused:
     return HttpRefused(502, "unreadable_reply", "the upstream's reply is too large, or is not in this API's shape")
+
+
+@contextmanager
+def rewriting_reply() -> Iterator[None]:
+    """A rewrite reads parts of a reply that hooks never saw, and those may be malformed."""
+    try:
+        yield
+    except PayloadError:
+        raise
+    except SHAPE_ERRORS:
+        raise unreadable_reply() from None
 
 
 def problem_in(error: Exception) -> Problem:

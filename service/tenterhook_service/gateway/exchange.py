@@ -10,9 +10,8 @@ from aiohttp import web
 from tenterhook import Denied
 from tenterhook.host import Api, clip, objects
 from tenterhook_service.frontend.errors import Refused
-from tenterhook_service.gateway.conversation import SHAPE_ERRORS
-from tenterhook_service.gateway.document import encode
-from tenterhook_service.gateway.errors import error_response, problem_in, unreadable_reply
+from tenterhook_service.gateway.document import SHAPE_ERRORS, encode
+from tenterhook_service.gateway.errors import error_response, problem_in, rewriting_reply, unreadable_reply
 from tenterhook_service.gateway.identity import keys_in
 from tenterhook_service.gateway.reply import ReplyJudge
 from tenterhook_service.gateway.streams.relay import MAX_REPLY_BYTES, Output, Relay
@@ -103,7 +102,10 @@ class Exchange:
             self._report(judge, "ReplyError", body)
         revisions = await judge.judge(replies, namespaces)
         judge.call.abandon()  # A body with no reply in it was still paid for.
-        return encode(api.revised(body, revisions)) if judge.holds_calls and any(revisions) else data
+        if not (judge.holds_calls and any(revisions)):
+            return data
+        with rewriting_reply():
+            return encode(api.revised(body, revisions))
 
     def refusal(self, error: Exception, judge: ReplyJudge | None) -> web.Response:
         return error_response(self._noted(error, judge), self._upstream.provider, self._request.headers)

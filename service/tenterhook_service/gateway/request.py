@@ -28,8 +28,8 @@ from tenterhook.host import (
     text_of,
 )
 from tenterhook_service.frontend.errors import Invalid
-from tenterhook_service.gateway.conversation import SHAPE_ERRORS, SYSTEM_ROLES, Conversation
-from tenterhook_service.gateway.document import Document, Raw, array_of, decoded, encode, refuse_shape
+from tenterhook_service.gateway.conversation import SYSTEM_ROLES, Conversation
+from tenterhook_service.gateway.document import SHAPE_ERRORS, Document, Raw, array_of, decoded, encode, refuse_shape
 from tenterhook_service.gateway.points import GatewayPoints
 from tenterhook_service.gateway.tools import Tools
 

@@ -6,8 +6,17 @@ from typing import Any, NamedTuple
 
 from tenterhook import PayloadError
 from tenterhook.host import Api, Chat, Memory, Native, derived, freeze, is_recurring, objects, patched, recurring
-from tenterhook_service.gateway.conversation import SHAPE_ERRORS, Conversation
-from tenterhook_service.gateway.document import Document, Raw, array_of, decoded, encode, refuse_shape, size_in_memory
+from tenterhook_service.gateway.conversation import Conversation
+from tenterhook_service.gateway.document import (
+    SHAPE_ERRORS,
+    Document,
+    Raw,
+    array_of,
+    decoded,
+    encode,
+    refuse_shape,
+    size_in_memory,
+)
 
 # A provider refuses these in a request that has no tools.
 _NEED_TOOLS = {"tools": ("tool_choice", "parallel_tool_calls"), "functions": ("function_call",)}

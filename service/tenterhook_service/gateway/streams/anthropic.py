@@ -98,11 +98,11 @@ class MessagesReader(PartedReader):
 
     def _delta(self, place: int, delta: Native) -> tuple[int, Kind, str]:
         kind, key = self._kind_at(place), _PIECES.get(delta["type"])
-        if key:
-            self._pieces[place, key].append(string(delta[key]))
         if key == "text" and kind is not Kind.WORDS:
             raise TypeError
-        return (place, Kind.TEXT, delta["text"]) if key == "text" and place == self._first_text else (place, kind, "")
+        if key:
+            self._pieces[place, key].append(piece := string(delta[key]))
+        return (place, Kind.TEXT, piece) if key == "text" and place == self._first_text else (place, kind, "")
 
     def _kind_at(self, place: int) -> Kind:
         if place < 0:

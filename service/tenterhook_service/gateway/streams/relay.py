@@ -11,8 +11,8 @@ import aiohttp
 from aiohttp import web
 
 from tenterhook.host import Api, Completions, Messages, Responses, Revision, Tokens, estimated_tokens, text_of
-from tenterhook_service.gateway.conversation import SHAPE_ERRORS
-from tenterhook_service.gateway.errors import error_body, unreadable_reply
+from tenterhook_service.gateway.document import SHAPE_ERRORS
+from tenterhook_service.gateway.errors import error_body, rewriting_reply, unreadable_reply
 from tenterhook_service.gateway.reply import ReplyJudge
 from tenterhook_service.gateway.streams.anthropic import MessagesReader
 from tenterhook_service.gateway.streams.completions import CompletionsReader
@@ -213,7 +213,8 @@ class Relay:
         self._held.clear()
         if judge.holds_calls and (any(revisions) or self._is_text_ours or not reader.is_consistent):
             whole = [revision or Revision(reply) for revision, reply in zip(revisions, replies, strict=True)]
-            held = reader.rewritten(held, whole, self._release.shown[: self._sent] if judge.holds_text else None)
+            with rewriting_reply():
+                held = reader.rewritten(held, whole, self._release.shown[: self._sent] if judge.holds_text else None)
         self._ready += held
 
     async def _keep_alive(self) -> None:
