@@ -159,7 +159,8 @@ class Lane(Generic[P]):
                 self._start_batch()
             else:
                 for _ in range(count):
-                    self._start_one(self.waiting.popleft())
+                    if event := self._event_for(pair := self.waiting.popleft()):
+                        self._start(event, [pair])
             self._loop.call_soon(self._end_burst, began, count)
         self.on_progress()
 
@@ -191,10 +192,6 @@ class Lane(Generic[P]):
             self._wake_at(due)
             return False
         return bool(self.waiting)
-
-    def _start_one(self, pair: tuple[P, int, float]) -> None:
-        if event := self._event_for(pair):
-            self._start(event, [pair])
 
     def _start_batch(self) -> None:
         is_part = self._has_part()

@@ -1,6 +1,7 @@
 """Starting and stopping a worker, or several behind one /metrics."""
 
 import asyncio
+import gc
 import logging
 from contextlib import AsyncExitStack
 from pathlib import Path
@@ -19,6 +20,9 @@ from tenterhook_workers.queue.connection import Connection
 from tenterhook_workers.runtime.worker import Worker
 
 log = logging.getLogger("tenterhook")
+
+# Python's own 700 is fewer objects than one batch makes, so it would walk every event that is under way.
+_COLLECT_AFTER_OBJECTS = 20_000
 
 
 async def work(settings: Settings, policy_set: PolicySet, stop: asyncio.Event, parent: Path | None) -> None:
@@ -42,6 +46,7 @@ async def work(settings: Settings, policy_set: PolicySet, stop: asyncio.Event, p
                 await children.until_stopped()
             return
 
+        gc.set_threshold(_COLLECT_AFTER_OBJECTS)
         registry = new_registry()
         reloader, worker = (
             Reloader(policy_set, settings.config, registry),

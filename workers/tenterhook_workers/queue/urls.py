@@ -14,7 +14,8 @@ from tenterhook import ConfigError
 _SCHEMES = ("redis", "rediss", "unix", "redis+sentinel", "rediss+sentinel")
 _SENTINEL_PORT = 26379
 # No socket_timeout, which costs a task for each command: `Connection.operation` has the deadline.
-_SOCKET = {"socket_connect_timeout": 2.0}
+# A batch is read in a few pieces, rather than 64 KiB at a time.
+_SOCKET = {"socket_connect_timeout": 2.0, "socket_read_size": 2**20}
 # Short, so that one frozen Sentinel leaves time to ask the next.
 _SENTINEL_SOCKET = {"socket_timeout": 0.25, "socket_connect_timeout": 0.25}
 _FORMS = "redis://HOST:PORT/DB, rediss://..., unix:///PATH or redis+sentinel://HOST:PORT,HOST:PORT/NAME"

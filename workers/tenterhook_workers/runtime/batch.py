@@ -1,7 +1,7 @@
 """A batch that a worker holds, and the outcome of each of its pairs."""
 
 import asyncio
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Callable, Iterator, Sequence
 
 import msgpack
@@ -28,8 +28,7 @@ class Batch:
         self.changed = asyncio.Event()
         self.idle = asyncio.Event()
         """Set when every pair has its outcome, or the lease is lost."""
-        self._times_us = taken.times_us()
-        self._sizes = [len(data) for data in taken.entries]
+        self._sizes = list(map(len, taken.entries))
         self._owed: dict[int, list[str]] = {}
         self._resumed = taken.owed is not None
         self._unsettled = Settlement(self.id, self.token)
@@ -39,10 +38,7 @@ class Batch:
         self._deferred: dict[str, list[int]] = {}
         self._chunks: dict[str, int] = {}
 
-        still_owed = dict(msgpack.unpackb(taken.owed)) if taken.owed else None
-        for index, data in enumerate(taken.entries):
-            if data:
-                self._admit(index, data, still_owed, hooks_at)
+        self._admit(taken, hooks_at)
         if taken.alone:
             index_text, _, hook = taken.alone.decode().partition(" ")
             self.alone = (int(index_text), hook)
@@ -51,10 +47,10 @@ class Batch:
 
     def pairs(self) -> dict[str, list[int]]:
         """The indexes owed to each hook. Ask before any of them is deferred."""
-        by_hook: dict[str, list[int]] = {}
+        by_hook: dict[str, list[int]] = defaultdict(list)
         for index, hooks in self._owed.items():
             for hook in hooks:
-                by_hook.setdefault(hook, []).append(index)
+                by_hook[hook].append(index)
         return by_hook
 
     def event_for(self, index: int, hook: Hook) -> Event | None:
@@ -127,23 +123,24 @@ class Batch:
         self._unsettled, self._retries = Settlement(self.id, self.token, step.step + 1), {}
         return step
 
-    def _admit(
-        self, index: int, data: bytes, still_owed: dict[int, list[str]] | None, hooks_at: Callable[[str], Sequence[str]]
-    ) -> None:
-        try:
-            entry = Entry.unpack(data, self._times_us[index])
-            hooks = entry.envelope.hooks if still_owed is None else still_owed[index]
-            owed = list(hooks_at(entry.envelope.point) if hooks is None else hooks)
-        except (ValueError, TypeError, KeyError):
-            self._unsettled.buried.append(Letter("", "", summarize(None, "", 0, UNREADABLE_ENTRY), data))
-            self._unsettled.cleared.append(index)
-            return
-        self.entries[index] = entry
-        if owed:
-            self._owed[index] = owed
-            self.open_pairs += len(owed)
-        else:
-            self._unsettled.cleared.append(index)
+    def _admit(self, taken: Taken, hooks_at: Callable[[str], Sequence[str]]) -> None:
+        still_owed = dict(msgpack.unpackb(taken.owed)) if taken.owed else None
+        for index, (data, time_us) in enumerate(zip(taken.entries, taken.times_us(), strict=True)):
+            if not data:
+                continue
+            try:
+                entry = Entry.unpack(data, time_us)
+                hooks = entry.envelope.hooks if still_owed is None else still_owed[index]
+                owed = list(hooks_at(entry.envelope.point) if hooks is None else hooks)
+                self.entries[index] = entry
+            except (ValueError, TypeError, KeyError):
+                self._unsettled.buried.append(Letter("", "", summarize(None, "", 0, UNREADABLE_ENTRY), data))
+                owed = []
+            if owed:
+                self._owed[index] = owed
+            else:
+                self._unsettled.cleared.append(index)
+        self.open_pairs = sum(map(len, self._owed.values()))
 
     def _discharge(self, index: int, hook: str) -> None:
         hooks = self._owed[index]
