@@ -114,6 +114,8 @@ tests:
         values: 0x5 0+10x15
       - series: 'tenterhook_hook_runs_total{point="post_tool_call", hook="audit", outcome="timeout"}'
         values: 0+10x20
+      - series: 'tenterhook_hook_runs_total{point="on_verdict", hook="record.on_verdict", outcome="timeout"}'
+        values: 0+10x20
     alert_rule_test:
       - {alertname: TenterhookBudgetOverruns, eval_time: 5m}
       - alertname: TenterhookBudgetOverruns

@@ -74,7 +74,9 @@ groups:
         # The async points are left out: they have no budget, and their timeouts are retried.
         expr: |
           sum by (namespace, hook) (rate(
-            tenterhook_hook_runs_total{outcome="timeout", point!~"post_.*|on_error|on_denial"}[5m]
+            tenterhook_hook_runs_total{
+              outcome="timeout", point!~"post_.*|on_(error|denial|approval|quota_warning|verdict)"
+            }[5m]
           )) / sum by (namespace, hook) (rate(tenterhook_hook_runs_total[5m])) > 0.01
         for: 2m
         labels: {severity: warning}

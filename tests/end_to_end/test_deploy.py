@@ -11,6 +11,7 @@ import kubernetes_validate
 import pytest
 import yaml
 
+from tenterhook.host import POINTS
 from tenterhook_service.config.settings import SETTINGS, variable_of
 from tests.support.processes import Process, free_port
 from tests.support.upstream import call
@@ -37,6 +38,11 @@ def test_each_alert_passes_its_promtool_test_and_has_a_paragraph(program):
     alerts = set(re.findall(r"alert: (\w+)", (PROMETHEUS / "alerts.yaml").read_text()))
     assert alerts == set(re.findall(r"- alertname: (\w+)", (PROMETHEUS / "alerts.test.yaml").read_text()))
     assert alerts == set(re.findall(r"\*\*(\w+)\.\*\*", (ROOT / "docs/alerts.md").read_text()))
+
+
+def test_the_alert_on_budgets_leaves_out_exactly_the_async_points():
+    left_out = re.search(r'point!~"(.*?)"', (PROMETHEUS / "alerts.yaml").read_text())[1]
+    assert all(bool(re.fullmatch(left_out, name)) is not point.blocking for name, point in POINTS.items())
 
 
 @pytest.mark.slow
