@@ -1,4 +1,4 @@
-from dataclasses import asdict
+from dataclasses import asdict, replace
 
 import pytest
 from prometheus_client.core import HistogramMetricFamily
@@ -8,8 +8,11 @@ from tenterhook._registry.hooks import hook_set_of
 from tenterhook_workers.fleet.findings import findings
 from tenterhook_workers.fleet.publisher import describe_hooks
 from tenterhook_workers.fleet.timings import Timings, percentile_s
+from tenterhook_workers.queue.connection import Connection
+from tenterhook_workers.queue.keys import Keys
 from tenterhook_workers.queue.snapshot import Snapshot
 
+EMPTY = Snapshot.parse([[], 0, 0, 0, [], [], 0, b"", [], 0])
 WORKERS = [{"hooks": ["audit"]}]
 HOOK = {"name": "audit", "runs": 100, "error": 0, "timeout": 0, "limit_ms": 30, "p95_ms": 1}
 HOOK |= {"skipped": 0, "disabled_sessions": 0}
@@ -20,7 +23,7 @@ PROCESS = {"kind": "worker", "host": "h", "pid": 1, "revision": "a", "silent": F
 def found(queue=None, **changes):
     healthy = {"max_queued": 10_000, "max_queued_bytes": 1000, "max_dead_letters": 5, "workers": WORKERS}
     fleet = {
-        "queue": asdict(Snapshot.parse([[], 0, 0, 0, [], [], 0, b"", [], 0])) | healthy | (queue or {}),
+        "queue": asdict(EMPTY) | healthy | (queue or {}),
         "per_second": {"accepted": 10, "finished": 10, "dropped": 0},
         "window_seconds": 290,
         "hooks": [HOOK],
@@ -83,6 +86,12 @@ def test_a_built_in_policy_is_slow_only_against_a_timeout_of_its_own(keys, is_sl
 def test_each_trouble_has_one(changes, expected):
     (finding,) = found(**changes)
     assert finding.startswith(expected)
+
+
+def test_one_primary_that_evicts_is_not_hidden_by_those_that_do_not():
+    (connection := Connection("redis://127.0.0.1", Keys())).divide(3)
+    parts = [replace(EMPTY, maxmemory_policy=policy) for policy in ("noeviction", "allkeys-lru", "volatile-lru")]
+    assert Snapshot.of_all(dict(zip(connection.shards, parts, strict=True)), {}).maxmemory_policy == "allkeys-lru"
 
 
 def test_after_a_flood_has_drained_its_sender_is_still_named():

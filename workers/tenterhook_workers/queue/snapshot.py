@@ -1,7 +1,7 @@
 """The queue and its workers, as Redis sees them at one moment."""
 
 import json
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any, Self
 
@@ -14,7 +14,7 @@ _OF_A_SHARD = (
     *("events", "bytes", "max_queued", "max_queued_bytes", "oldest_seconds"),
     *("accepted", "finished", "dead_letters", "held_letters"),
 )
-_WORST = ("oldest_seconds", "at_maxmemory", "maxmemory_policy", "data_lost_at")
+_WORST = ("oldest_seconds", "at_maxmemory", "data_lost_at")
 _ADDED = (
     *("events", "bytes", "max_queued", "max_queued_bytes", "max_queued_per_org", "max_queued_bytes_per_org"),
     *("accepted", "finished", "dead_letters", "dead_letter_bytes", "max_dead_letters", "max_dead_letter_bytes"),
@@ -110,6 +110,7 @@ class Snapshot:
         backlogs: dict[str, list[Backlog]] = {}
         for hook, backlog in (pair for part in each for pair in part.backlogs.items()):
             backlogs.setdefault(hook, []).append(backlog)
+        pauses = [pair for part in each for pair in part.paused.items()]
         figures: dict[str, Any] = {name: sum(getattr(part, name) for part in each) for name in _ADDED}
         figures |= {name: max(getattr(part, name) for part in each) for name in _WORST}
         return cls(
@@ -123,7 +124,8 @@ class Snapshot:
                 )
                 for hook, of_hook in backlogs.items()
             },
-            paused=longest_pauses(part.paused for part in each),
+            paused=dict(sorted(pauses, key=lambda pair: (pair[1] is None, pair[1]))),  # The longest wins.
+            maxmemory_policy=max((part.maxmemory_policy for part in each), key=_eviction_rank),
             workers=list({(one["host"], one["pid"]): one for part in each for one in part.workers}.values()),
             shards=[
                 {"number": shard.number, "node": shard.node, "error": str(errors[shard]) if shard in errors else None}
@@ -141,9 +143,8 @@ def fullness(part: Mapping[str, Any]) -> float:
     return float(max(part["events"] / part["max_queued"], part["bytes"] / part["max_queued_bytes"]))
 
 
-def longest_pauses(of_shards: Iterable[Mapping[str, float | None]]) -> dict[str, float | None]:
-    pauses = [pair for paused in of_shards for pair in paused.items()]
-    return dict(sorted(pauses, key=lambda pair: (pair[1] is None, pair[1])))
+def _eviction_rank(policy: str) -> tuple[bool, ...]:
+    return policy.startswith("allkeys"), policy.startswith("volatile"), bool(policy)
 
 
 async def snapshot(connection: Connection, timeout_s: float = TIMEOUT_S) -> Snapshot:
