@@ -30,17 +30,33 @@ def test_a_file_reads_the_same_however_it_was_saved(tmp_path):
     ("text", "cause"),
     [
         (f"{LINE}\n{LINE},".encode(), "bad.jsonl:2: not JSON"),
-        (LINE.replace("assistant", "assistant ").encode(), 'message 2 has an unknown "role"; did you mean assistant'),
         (LINE.encode("utf-16"), "not UTF-8"),
         (b"[" * 100_000, "not JSON"),
-        (b'{"messages": [{}]}', 'message 1 has no "role"'),
     ],
-    ids=range(5),
+    ids=range(3),
 )
 def test_a_bad_line_is_named(tmp_path, text, cause):
     (path := tmp_path / "bad.jsonl").write_bytes(text)
     with pytest.raises(ConfigError, match=cause):
         events(path)
+
+
+@pytest.mark.parametrize(
+    ("bad", "cause"),
+    [
+        (LINE.replace("assistant", "assistant "), 'message 2 has an unknown "role"; did you mean assistant'),
+        ('{"messages": [{}]}', 'message 1 has no "role"'),
+    ],
+    ids=range(2),
+)
+def test_a_bad_message_is_reported_and_costs_only_its_own_conversation(fleet, bad, cause):
+    fleet.hooks("")
+    (fleet.directory / "some.jsonl").write_text(f"{LINE}\n{bad}\n{LINE}\n", "utf-8")
+    replay = "replay", "some.jsonl", "--dry-run", "--hooks", "hooks.py"
+    report = json.loads(fleet.run(*replay, "--json").stdout)
+    assert (report["points"]["on_session_start"]["calls"], report["unread"]["first"]["line"]) == (2, 2)
+    assert cause in report["unread"]["first"]["what"]
+    assert "cannot vouch for 1 record" in fleet.run(*replay, "--fail-on", "deny", status=1).stderr
 
 
 @pytest.mark.parametrize(

@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from tenterhook import ConfigError, PayloadError
+from tenterhook import PayloadError
 from tenterhook.host import ROLES, calls_in, events_of, member, messages_in, suggest, tools_in
 from tenterhook_service.replay.json_files import read_values
 from tenterhook_service.replay.layouts import records_in
@@ -18,7 +18,7 @@ class Conversation(NamedTuple):
     line: int
     model: str = ""
     messages: list[dict[str, Any]] | None = None
-    """None if the layout is not one that we know."""
+    """None if the record could not be read."""
     tools: list[Any] | None = None
     ids: dict[str, Any] = {}  # noqa: RUF012
     """Those of org_id, agent_id and session_id that were recorded."""
@@ -42,9 +42,9 @@ def read_conversations(path: Path) -> Iterator[Conversation]:
             yield Conversation(line, unread=['a record with no "messages", "input" or "conversations"'])
             continue
         messages, unread = found
-        for position, message in enumerate(messages, 1):
-            if fault := _fault_of(message):
-                raise ConfigError(f"{path}:{line}: message {position} has {fault}")
+        if faults := [f"message {n} has {fault}" for n, each in enumerate(messages, 1) if (fault := _fault_of(each))]:
+            yield Conversation(line, unread=faults[:1])
+            continue
         messages = [each | {"role": member(each, "role").lower()} for each in messages]
         said = (member(each, "content") for each in messages if each["role"] == "assistant")
         unread += [
@@ -56,7 +56,7 @@ def read_conversations(path: Path) -> Iterator[Conversation]:
 
 
 def _fault_of(message: Any) -> str | None:
-    """Passing over any of these would hide calls from a dry run."""
+    """Any of these makes the whole record unread: leaving out only the message would hide calls from a dry run."""
     if not isinstance(role := member(message, "role"), str):
         return 'no "role"'
     if role.lower() not in ROLES:
