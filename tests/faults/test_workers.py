@@ -103,7 +103,8 @@ def test_sigterm_hands_back_what_is_running_and_spends_no_attempt(fleet, send):
 def test_sigterm_stops_intake_and_lets_what_is_running_finish(fleet, send):
     send("slow")
     worker = fleet.worker("--shutdown-grace-ms", "60000", "--http", "127.0.0.1:0")
-    until(lambda: steps(fleet, "began") and worker.get("/readyz")[0] == 200)
+    until(lambda: steps(fleet, "began"))
+    assert worker.get("/readyz")[0] == 200
     worker.popen.terminate()
     until(lambda: worker.get("/readyz")[0] == 503)
     send("quick")
@@ -194,9 +195,11 @@ def test_close_to_maxmemory_events_are_dropped_early_enough_to_drain_and_past_it
         dropped = front_end.metric("tenterhook_events_dropped_total", reason="redis_full")
         assert stub.send(stub.queued, request("on_error")) == b""
         assert front_end.metric("tenterhook_events_dropped_total", reason="redis_full") == dropped + 1
-    fleet.worker(*QUICK).logged("at maxmemory")
+    (worker := fleet.worker(*QUICK, "--http", "127.0.0.1:0", wait=False)).logged("at maxmemory")
     assert "at maxmemory" in fleet.run("status").stdout
+    assert "worker ready" not in worker.log
     redis.client.config_set("maxmemory", 0)
+    assert worker.ready().get("/readyz")[0] == 200
     assert_clean(fleet)
     assert steps(fleet, "ended")[1000] == 1
 

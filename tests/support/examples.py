@@ -218,7 +218,6 @@ class Reader:
             # As for the reader, only the command itself can name a Redis.
             self._fleet.url, self._config_in_force = None, self._config()
         server = self._fleet.start(*arguments, env=self._variables | {"TENTERHOOK_HTTP": "127.0.0.1:0"}).ready()
-        until(lambda: server.get("/readyz")[0] == 200)
         self._servers.append(server)
         if server.target:
             self.front_end = server

@@ -48,10 +48,8 @@ async def work(settings: Settings, policy_set: PolicySet, stop: asyncio.Event, p
 
         gc.set_threshold(_COLLECT_AFTER_OBJECTS)
         registry = new_registry()
-        reloader, worker = (
-            Reloader(policy_set, settings.config, registry),
-            Worker(connection, settings.limits, registry),
-        )
+        reloader = Reloader(policy_set, settings.config, registry)
+        worker = Worker(connection, settings.limits, registry)
         on_sighup(reloader.reload_requested.set)
         where = await open_http_side(ThisProcess(registry, lambda: worker.is_ready and not stop.is_set()))
         redis_check = RedisCheck(connection)
@@ -62,6 +60,6 @@ async def work(settings: Settings, policy_set: PolicySet, stop: asyncio.Event, p
                 await stack.enter_async_context(part)
             stack.callback(asyncio.create_task(keep_purging(reloader.hook_set)).cancel)
             names = ", ".join(hook.name for hook in policy_set.hook_set.queued) or "none"
-            log.info("worker ready: %s%r, async hooks: %s", where, connection, names)
+            worker.on_ready = lambda: log.info("worker ready: %s%r, async hooks: %s", where, connection, names)
             await worker.run(stop, settings.shutdown_grace_ms / 1000, exit_stuck)
     log.info("worker stopped")

@@ -2,7 +2,6 @@
 
 import asyncio
 import logging
-from collections.abc import Callable, Coroutine
 from contextlib import suppress
 from typing import Any
 
@@ -26,9 +25,7 @@ _NO_TIMEOUT_S = 10 * 365 * 86400
 class ArqWorker(arq.worker.Worker):
     """arq finds and runs a shard's jobs, one at a time. A job only points at a batch; our lease says who owns it."""
 
-    def __init__(
-        self, consumer: Consumer, dispatcher: Dispatcher, spawn: Callable[[Coroutine[Any, Any, None]], object]
-    ) -> None:
+    def __init__(self, consumer: Consumer, dispatcher: Dispatcher) -> None:
         super().__init__(
             [arq.worker.func(self._take_batches, name="batch", max_tries=2**31)],
             queue_name=consumer.shard.keys.jobs,
@@ -44,7 +41,6 @@ class ArqWorker(arq.worker.Worker):
         """Set it when there may be a job."""
         self._consumer = consumer
         self._dispatcher = dispatcher
-        self._spawn = spawn
         logging.getLogger("arq").setLevel(logging.ERROR)
 
     async def main(self) -> None:
@@ -108,7 +104,7 @@ class ArqWorker(arq.worker.Worker):
                     self.notified.clear()
                     taken, more = await self._consumer.take(job)
                     if taken:
-                        self._spawn(dispatcher.run_and_settle(dispatcher.accept(self._consumer, taken)))
+                        dispatcher.accept(self._consumer, taken)
                 job = None
                 # One that keeps coming second stands back, or every worker would ask for every batch.
                 misses = 0 if taken or more else min(misses + 1, _MOST_MISSES)

@@ -5,10 +5,8 @@ These batches get no arq job, since arq's one queue cannot know which worker has
 
 import asyncio
 import logging
-from collections.abc import Callable, Coroutine
 from contextlib import suppress
 from time import monotonic
-from typing import Any
 
 from tenterhook_workers.queue.connection import RedisUnavailable
 from tenterhook_workers.queue.consumer import MAX_EVENTS, Consumer, Which
@@ -29,14 +27,11 @@ _MISSING_IS_DOWN_AFTER_LEASES = 2
 class Backlogs:
     """In one shard."""
 
-    def __init__(
-        self, consumer: Consumer, dispatcher: Dispatcher, spawn: Callable[[Coroutine[Any, Any, None]], object]
-    ) -> None:
+    def __init__(self, consumer: Consumer, dispatcher: Dispatcher) -> None:
         self.taking = 0
         """How many takes are under way."""
         self._consumer = consumer
         self._dispatcher = dispatcher
-        self._spawn = spawn
         self._notified: dict[str, asyncio.Event] = {}
         self._explained: set[tuple[str, str]] = set()
         self._missing_since: dict[str, float] = {}
@@ -125,8 +120,6 @@ class Backlogs:
         finally:
             self.taking -= 1
             dispatcher.notify()
-        for batch in batches:
-            self._spawn(dispatcher.run_and_settle(batch))
         return batches, due_in_s
 
     def _explain(self, hook: str, message: str) -> None:

@@ -4,10 +4,11 @@ import asyncio
 import logging
 import math
 from collections import defaultdict
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Coroutine, Mapping, Sequence
 from contextlib import suppress
 from functools import partial
 from time import monotonic
+from typing import Any
 
 from tenterhook.host import Hook, Monitor, ids_of
 from tenterhook_workers.fleet.rates import SharedRates
@@ -38,6 +39,7 @@ class Dispatcher:
         monitor: Monitor,
         count_finished: Callable[[int], None],
         on_pause: Callable[[], None],
+        spawn: Callable[[Coroutine[Any, Any, None]], None],
     ) -> None:
         """`on_pause` hears that a hook has asked for one, and should lead to `announce_pauses`."""
         self.lanes: dict[str, PacedLane] = {}
@@ -45,7 +47,7 @@ class Dispatcher:
         self.intake = Turnstile(lambda: self.until(lambda: self.has_room or self.is_paused))
         self._connection, self._limits = connection, limits
         self._count_finished = count_finished
-        self._monitor = monitor
+        self._monitor, self._spawn = monitor, spawn
         self._rates, self._on_pause = SharedRates(connection), on_pause
         self._is_stopped = False
         self._fleet_pauses = FleetPauses()
@@ -108,7 +110,7 @@ class Dispatcher:
     def accept(
         self, consumer: Consumer, taken: Taken, *, from_backlog: bool = False, bury_as: Failure | None = None
     ) -> Batch:
-        """Takes charge of a batch at once, so that `has_room` is up to date. Then await `run_and_settle`."""
+        """Takes charge of a batch at once, so that `has_room` is up to date, and sees it through in a task."""
         kind = Batch if taken.line_waited_ms is None else LineBatch
         batch = kind(taken, lambda point: self._names_at.get(point, ()))
         self.held[batch] = consumer
@@ -124,9 +126,10 @@ class Dispatcher:
                     batch.bury(index, hook, bury_as, ran=False)
         elif batch.deaths < _SUSPECT_AFTER_DEATHS:
             self._distribute(batch, batch.pairs(), force=from_backlog)
+        self._spawn(self._run_and_settle(batch))
         return batch
 
-    async def run_and_settle(self, batch: Batch) -> None:
+    async def _run_and_settle(self, batch: Batch) -> None:
         try:
             going = True
             if batch.deaths >= _SUSPECT_AFTER_DEATHS and batch.open_pairs:

@@ -1,8 +1,7 @@
 """A worker's dealings with one shard: taking its batches, and sweeping it."""
 
 import asyncio
-from collections.abc import Callable, Coroutine
-from typing import Any
+from collections.abc import Callable
 
 from tenterhook_workers.queue.connection import RedisFull, RedisUnavailable
 from tenterhook_workers.queue.consumer import Consumer
@@ -15,17 +14,15 @@ _BETWEEN_SWEEPS_S = 0.02
 
 
 class ShardWorker:
-    def __init__(
-        self, consumer: Consumer, dispatcher: Dispatcher, spawn: Callable[[Coroutine[Any, Any, None]], object]
-    ) -> None:
+    def __init__(self, consumer: Consumer, dispatcher: Dispatcher, on_ready: Callable[[], None]) -> None:
         self.consumer = consumer
-        self.arq = ArqWorker(consumer, dispatcher, spawn)
-        self.backlogs = Backlogs(consumer, dispatcher, spawn)
+        self.arq = ArqWorker(consumer, dispatcher)
+        self.backlogs = Backlogs(consumer, dispatcher)
         self.sweep_now = asyncio.Event()
         self.is_ready = False
         self.is_quiet = False
         """It was empty at the last sweep, and has announced nothing since. So there is nothing to repair."""
-        self._dispatcher = dispatcher
+        self._dispatcher, self._on_ready = dispatcher, on_ready
 
     def hear(self, message: str | None) -> None:
         self.is_quiet = False
@@ -65,6 +62,7 @@ class ShardWorker:
             raise RedisFull(f"{shard!r} is at maxmemory, so arq cannot lock a job: give it more")
         self.is_ready = True
         shard.report(None)
+        self._on_ready()
         if found.events:
             self.is_quiet = False
         if found.waiting_batches:

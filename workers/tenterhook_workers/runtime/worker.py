@@ -31,13 +31,15 @@ _LAST_SETTLES_S = 2.0
 
 class Worker:
     def __init__(self, connection: Connection, limits: WorkerLimits, registry: CollectorRegistry) -> None:
+        self.on_ready: Callable[[], None] | None = None
+        """Called once, when `is_ready` first becomes true."""
         finished = Counter("tenterhook_events_finished", "Events that left the queue.", registry=registry)
         self._metrics = metrics = HookMetrics(registry)
         self.counter_store = SharedCounterStore(connection)
         self.publisher = Publisher(connection, metrics, self._describe)
         self._engine = Engine(metrics, counter_store=self.counter_store)
         self._connection, self._limits = connection, limits
-        self._dispatcher = Dispatcher(connection, limits, metrics, finished.inc, self._sweep_all)
+        self._dispatcher = Dispatcher(connection, limits, metrics, finished.inc, self._sweep_all, self._spawn)
         self._is_running = False
         self._leases = LeaseKeeper(connection, limits, self._dispatcher.held, self._last_active)
         self._tasks: set[asyncio.Task[None]] = set()
@@ -52,7 +54,7 @@ class Worker:
     def _shards(self) -> list[ShardWorker]:
         """First used after the preflight, which finds how many there are."""
         consumers = [Consumer(shard, self._limits) for shard in self._connection.shards]
-        return [ShardWorker(consumer, self._dispatcher, self._spawn) for consumer in consumers]
+        return [ShardWorker(consumer, self._dispatcher, self._became_ready) for consumer in consumers]
 
     async def run(self, stop: asyncio.Event, grace_s: float, on_stuck: Callable[[], None] = lambda: None) -> None:
         """Until `stop`. Then running pairs get `grace_s` to finish, and the rest is handed back.
@@ -92,6 +94,11 @@ class Worker:
 
     async def close(self) -> None:
         await self._engine.close()
+
+    def _became_ready(self) -> None:
+        if on_ready := self.on_ready:
+            self.on_ready = None
+            on_ready()
 
     def _feed(self, lane: PacedLane) -> None:
         dispatcher = self._dispatcher
