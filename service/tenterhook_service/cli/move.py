@@ -22,7 +22,7 @@ _EVERY_S = 2
 @click.option("--to-namespace", metavar="NAME", help="The new namespace. Default: the same one.")
 @click.option("--to-shards", type=click.IntRange(1, MAX_SHARDS), metavar="N", help="The new queue's --shards.")
 def move(settings: Settings, to: str | None, to_namespace: str | None, to_shards: int | None) -> None:
-    """Carry dead letters, pauses and counters' totals to a new queue, until the old one is empty and unused.
+    """Carry dead letters, pauses, approvals and counters' totals to a new queue, until the old one is unused.
 
     While it runs, point the front ends at the new queue, and let the old workers finish. It is safe to interrupt.
     """
@@ -48,10 +48,12 @@ async def _until_retired(source: Connection, target: Connection) -> None:
     letters, said = 0, ""
     while True:
         # Asked first, so that the last round carries all that the last event added.
-        waiting = await _what_is_left(source)
+        front_ends, queued = await _what_is_left(source)
+        if not front_ends:  # Until then, a caller may come back for its approval through an old one.
+            await steps.approvals()
         letters += await steps.dead_letters()
         totals = await steps.totals()
-        if not waiting:
+        if not (waiting := front_ends or queued):
             break
         if said != (said := waiting):
             click.echo(f"Waiting: {waiting}.")
@@ -59,13 +61,15 @@ async def _until_retired(source: Connection, target: Connection) -> None:
     click.echo(f"Done: moved {letters:,} dead letter(s) and {totals:,} total(s). The old workers can stop.")
 
 
-async def _what_is_left(source: Connection) -> str:
+async def _what_is_left(source: Connection) -> tuple[str, str]:
+    """In words: its front ends, and its events. Each is empty if there are none."""
     fleet = await overview(source, 1)
     for shard in fleet["queue"]["shards"]:
         if shard["error"]:
             raise RedisUnavailable(shard["error"])
-    if front_ends := sum(each["kind"] == "front end" and not each["silent"] for each in fleet["processes"]):
-        return f"{front_ends} front end(s) still use the old queue"
-    if events := fleet["queue"]["events"]:
-        return f"{events:,} event(s) are still queued" + ("" if fleet["queue"]["workers"] else ", and no worker runs")
-    return ""
+    front_ends = sum(each["kind"] == "front end" and not each["silent"] for each in fleet["processes"])
+    events, no_worker = fleet["queue"]["events"], "" if fleet["queue"]["workers"] else ", and no worker runs"
+    return (
+        f"{front_ends} front end(s) still use the old queue" if front_ends else "",
+        f"{events:,} event(s) are still queued{no_worker}" if events else "",
+    )

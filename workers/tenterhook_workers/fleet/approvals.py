@@ -5,8 +5,10 @@ import json
 import math
 import secrets
 from collections import defaultdict
+from collections.abc import AsyncIterator
 from datetime import UTC, datetime
 from functools import partial
+from operator import methodcaller
 from time import time
 from typing import Any, Literal, NamedTuple
 
@@ -138,16 +140,23 @@ class Approvals:
         def is_wanted(org: str, session: str) -> bool:
             return org == org_id and session_id in (None, session)
 
-        async for approval_id, stored in scan_hash(shard, f"{shard.keys.prefix}approvals:states"):
-            if is_wanted((state := json.loads(stored))["org"], state["session"]):
-                erased += await _run(shard, "erase", approval_id)
+        async for approval_id, state in _states_in(shard):
+            if is_wanted(state["org"], state["session"]):
+                erased += bool(await _run(shard, "remove", approval_id))
         key, cursor = notices.key_of(shard), None
         while cursor != 0:
             cursor, page = await shard.call(partial(Redis.zscan, name=key, cursor=cursor or 0))
             for header, _, stored in (notices.read(each) for each, _ in page):
                 if is_wanted(header.org_id, header.session_id):
-                    await shard.call(partial(_remove, key, stored))
+                    await shard.call(methodcaller("zrem", key, stored))
         return erased
+
+    async def move_to(self, target: "Approvals") -> None:
+        """Each is removed here before it is stored there, so that none can be spent twice."""
+        for shard in self._connection.shards:
+            async for approval_id, state in _states_in(shard):
+                if removed := await _run(shard, "remove", approval_id):
+                    await _run(target._shard_of(state["org"]), "adopt", approval_id, *removed)
 
     def _shard_of(self, org_id: str) -> Shard:
         return self._connection.shard_of(org_id)
@@ -157,8 +166,9 @@ async def _run(shard: Shard, action: str, *arguments: object, timeout_s: float =
     return await FLEET_SCRIPTS.run(shard, "approvals", action, *arguments, timeout_s=timeout_s)
 
 
-async def _remove(key: str, member: bytes, client: Redis) -> None:
-    await client.zrem(key, member)
+async def _states_in(shard: Shard) -> AsyncIterator[tuple[bytes, dict[str, Any]]]:
+    async for approval_id, state in scan_hash(shard, f"{shard.keys.prefix}approvals:states"):
+        yield approval_id, json.loads(state)
 
 
 def _listed(request: bytes, more: dict[str, str]) -> dict[str, Any]:

@@ -1,4 +1,4 @@
-"""Carries what outlasts events from one queue to another: dead letters, pauses and counters' totals."""
+"""Carries what outlasts events from one queue to another: dead letters, pauses, approvals and counters' totals."""
 
 import secrets
 from collections import Counter, defaultdict
@@ -10,6 +10,7 @@ from typing import Any
 
 from tenterhook import ConfigError
 from tenterhook.host import Addition
+from tenterhook_workers.fleet.approvals import Approvals
 from tenterhook_workers.fleet.counters import script_arguments
 from tenterhook_workers.fleet.hashes import scan_hash
 from tenterhook_workers.fleet.scripts import FLEET_SCRIPTS
@@ -40,6 +41,9 @@ class Move:
         for hook in hooks:
             await pauses.pause(self._target, hook)
         return hooks
+
+    async def approvals(self) -> None:
+        await Approvals(self._source).move_to(Approvals(self._target))
 
     async def dead_letters(self) -> int:
         """Each is stored there before it is removed here."""

@@ -19,13 +19,23 @@ local function in_force(id)
   return id and tonumber(redis.call('ZSCORE', ENDS, id) or 0) > now_ms and stored(id)
 end
 
-local function save(id, approval)
+local function save(id, approval, ends_ms)
   redis.call('HSET', STATES, id, cjson.encode(approval))
-  redis.call('ZADD', ENDS, now_ms + approval.lasts_ms, id)
+  redis.call('ZADD', ENDS, ends_ms, id)
   local last_ms = highest(ENDS) + GRACE_MS
   for _, key in ipairs({CALLS, STATES, REQUESTS, ENDS, PENDING, BYTES, pending_key(approval.org)}) do
     redis.call('PEXPIREAT', key, last_ms)
   end
+end
+
+local function create(id, approval, request, ends_ms)
+  redis.call('HSET', CALLS, approval.call, id)
+  if approval.status == 'pending' then
+    redis.call('INCRBY', BYTES, #request + OVERHEAD_BYTES)
+    redis.call('HSET', REQUESTS, id, request)
+    for _, key in ipairs({PENDING, pending_key(approval.org)}) do redis.call('ZADD', key, ends_ms, id) end
+  end
+  save(id, approval, ends_ms)
 end
 
 local function report(id, approval, ending)
@@ -84,11 +94,7 @@ function actions.ask(call, try, new_id, org, session, request, is_reported, last
   approval = {
     call = call, org = org, session = session, status = 'pending', lasts_ms = lasts_ms, is_reported = is_reported == '1',
   }
-  redis.call('INCRBY', BYTES, #request + OVERHEAD_BYTES)
-  redis.call('HSET', CALLS, call, new_id)
-  redis.call('HSET', REQUESTS, new_id, request)
-  for _, key in ipairs({PENDING, pending_key(org)}) do redis.call('ZADD', key, now_ms + lasts_ms, new_id) end
-  save(new_id, approval)
+  create(new_id, approval, request, now_ms + lasts_ms)
   report(new_id, approval, '{"Status":"pending"}')
   return {'pending', new_id, ''}
 end
@@ -102,7 +108,7 @@ function actions.decide(id, status, by, reason, decision)
   report(id, approval, decision)
   end_pending(id, approval)
   approval.status, approval.by, approval.reason = status, by, reason
-  save(id, approval)
+  save(id, approval, now_ms + approval.lasts_ms)
   return {'pending', '', request}
 end
 
@@ -119,10 +125,20 @@ end
 
 function actions.read(...) return redis.call('HMGET', REQUESTS, ...) end
 
-function actions.erase(id)
+-- Returns what `adopt` takes after the id, or nothing if there is no such approval.
+function actions.remove(id)
   local approval = stored(id)
-  if approval then forget(id, approval) end
-  return approval and 1 or 0
+  if not approval then return false end
+  local left_ms = (redis.call('ZSCORE', ENDS, id) or 0) - now_ms
+  local removed = {cjson.encode(approval), redis.call('HGET', REQUESTS, id) or '', left_ms}
+  forget(id, approval)
+  return removed
+end
+
+-- From another queue. If its call has been asked about here meanwhile, that request stands.
+function actions.adopt(id, encoded, request, left_ms)
+  local approval = cjson.decode(encoded)
+  if not in_force(redis.call('HGET', CALLS, approval.call)) then create(id, approval, request, now_ms + left_ms) end
 end
 
 return actions[ARGV[2]](unpack(ARGV, 3))
