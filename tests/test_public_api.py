@@ -88,7 +88,7 @@ def commands(name, command):
 
 
 def dashboard():
-    for route in routes(Mock(), Mock(), show_payloads=False):
+    for route in routes(Mock(), Mock(), show_payloads=False, in_force=Mock()):
         if not route.path.startswith("/static/"):
             yield f"{route.method} {re.sub(r':.*}', '}', route.path)}"
 

@@ -15,8 +15,7 @@ from tenterhook_workers.queue.consumer import Consumer, WorkerLimits
 from tenterhook_workers.queue.dead import Failure
 from tenterhook_workers.queue.envelope import Entry
 from tenterhook_workers.queue.scripts import QUEUE_SCRIPTS
-from tenterhook_workers.runtime.batch import Batch
-from tenterhook_workers.runtime.line_batch import LineBatch
+from tenterhook_workers.runtime.batch import LineBatch, batch_of
 from tests.support.queue import Queue, envelope
 from tests.support.stored import stray_keys
 
@@ -50,7 +49,7 @@ class Machine(RuleBasedStateMachine):
         return queue
 
     def hold(self, taken):
-        batch = (Batch if taken.line_waited_ms is None else LineBatch)(taken, lambda point: ())
+        batch = batch_of(taken, lambda point: ())
         self.held.append((batch, [(index, hook) for hook, indexes in batch.pairs().items() for index in indexes]))
 
     def decide(self, batch, pairs, outcomes):

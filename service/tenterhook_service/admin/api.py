@@ -8,15 +8,13 @@ from aiohttp import web
 
 from tenterhook_service.admin import fleet, letters, sessions, tenants
 from tenterhook_service.admin.access import HEADERS, Access
-from tenterhook_service.admin.query import View
+from tenterhook_service.admin.query import InForce, View
 from tenterhook_workers.queue.connection import Connection, RedisUnavailable
 
 _STATIC = Path(__file__).with_name("static")
 
 
-def routes(
-    connection: Connection, access: Access, *, show_payloads: bool, in_force: tenants.InForce | None = None
-) -> list[web.RouteDef]:
+def routes(connection: Connection, access: Access, *, show_payloads: bool, in_force: InForce) -> list[web.RouteDef]:
     def authorized(view: View) -> Callable[[web.Request], Awaitable[web.StreamResponse]]:
         async def handle(request: web.Request) -> web.StreamResponse:
             try:
@@ -25,9 +23,8 @@ def routes(
                 response = answer if isinstance(answer, web.Response) else web.json_response(answer)
             except web.HTTPError as error:
                 response = web.json_response({"error": error.text}, status=error.status)
-                response.headers.update(
-                    {key: value for key, value in error.headers.items() if key == "WWW-Authenticate"}
-                )
+                if challenge := error.headers.get("WWW-Authenticate"):
+                    response.headers["WWW-Authenticate"] = challenge
             except RedisUnavailable as error:
                 response = web.json_response({"error": str(error)}, status=503)
             response.headers.update(HEADERS)

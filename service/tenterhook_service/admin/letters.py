@@ -57,15 +57,11 @@ def views(connection: Connection, *, show_payloads: bool) -> Views:
         return {"count": total, "until": until_ms}
 
     async def retry_all(request: web.Request) -> Any:
-        pages = letters.pages(_chosen_in(request, needs_until=True))
-        counts = [await letters.retry([each["id"] for each in found]) async for found in pages]
-        return dict(
-            zip(("queued", "refused", "unreadable"), map(sum, zip((0, 0, 0), *counts, strict=True)), strict=True)
-        )
+        moved, refused, unreadable = await letters.retry(_chosen_in(request, needs_until=True))
+        return {"queued": moved, "refused": refused, "unreadable": unreadable}
 
     async def purge_all(request: web.Request) -> Any:
-        pages = letters.pages(_chosen_in(request, needs_until=True))
-        return {"purged": sum([await letters.purge([each["id"] for each in found]) async for found in pages])}
+        return {"purged": await letters.purge(_chosen_in(request, needs_until=True))}
 
     letter = f"/api/dead/{{id:{LETTER_ID}}}"
     return [

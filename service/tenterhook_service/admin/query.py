@@ -6,11 +6,13 @@ from typing import Any
 
 from aiohttp import web
 
-from tenterhook.host import MAX_ID_BYTES, normal_id
+from tenterhook.host import MAX_ID_BYTES, HookSet, normal_id
 
 View = Callable[[web.Request], Awaitable[Any]]
 Views = list[tuple[str, str, View]]
 """Each with its method and its path. Whoever serves them checks access."""
+InForce = Callable[[], Awaitable[HookSet]]
+"""Gives the hooks as they are now."""
 
 _FILTERS = {"org": "org_id", "session": "session_id", "event": "event_id", "error": "error_type"}
 

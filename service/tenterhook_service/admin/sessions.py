@@ -7,9 +7,7 @@ from typing import TYPE_CHECKING, Any
 from aiohttp import web
 
 from tenterhook import TenterhookError
-from tenterhook.host import HookSet
-from tenterhook_service.admin.query import Views, cursor_in, id_in
-from tenterhook_service.admin.tenants import InForce
+from tenterhook_service.admin.query import InForce, Views, cursor_in, id_in
 from tenterhook_service.record.recorders import recorder_in
 
 if TYPE_CHECKING:
@@ -18,9 +16,9 @@ if TYPE_CHECKING:
 _ENTRIES = 200
 
 
-def views(in_force: InForce | None, *, show_payloads: bool) -> Views:
+def views(in_force: InForce, *, show_payloads: bool) -> Views:
     async def read(org_id: str | None, function: Callable[..., dict[str, Any]], *arguments: object) -> dict[str, Any]:
-        if not (recorder := recorder_in(await in_force() if in_force else HookSet(), org_id)):
+        if not (recorder := recorder_in(await in_force(), org_id)):
             return {"record": False}
         try:
             return {"record": True} | await asyncio.to_thread(function, recorder.database, org_id, *arguments)

@@ -1,14 +1,12 @@
 """The dashboard's routes for approvals, and for what each org has spent."""
 
 import json
-from collections.abc import Awaitable, Callable
 from functools import partial
 from typing import Any
 
 from aiohttp import web
 
-from tenterhook.host import HookSet
-from tenterhook_service.admin.query import Views, id_in, number_in
+from tenterhook_service.admin.query import InForce, Views, id_in, number_in
 from tenterhook_service.admin.usage import usage
 from tenterhook_workers.fleet.approvals import (
     APPROVAL_ID,
@@ -23,10 +21,8 @@ from tenterhook_workers.queue.connection import Connection
 # An answer that is larger would hold up the guards that share this process.
 _MOST_APPROVALS, _MOST_ROWS = 100, 1000
 
-InForce = Callable[[], Awaitable[HookSet]]
 
-
-def views(connection: Connection, in_force: InForce | None) -> Views:
+def views(connection: Connection, in_force: InForce) -> Views:
     approvals = Approvals(connection)
 
     async def pending(request: web.Request) -> Any:
@@ -47,7 +43,7 @@ def views(connection: Connection, in_force: InForce | None) -> Views:
             raise web.HTTPConflict(text=str(error)) from None
 
     async def spent(request: web.Request) -> Any:
-        rows = await usage(connection, await in_force() if in_force else HookSet(), id_in(request, "org"))
+        rows = await usage(connection, await in_force(), id_in(request, "org"))
         rows.sort(key=lambda row: -row["used"] / row["limit"] if row["limit"] else -1)
         return {"usage": rows[:_MOST_ROWS], "total": len(rows)}
 

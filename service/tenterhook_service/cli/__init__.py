@@ -9,22 +9,8 @@ import click
 from tenterhook import TenterhookError
 
 _COMMANDS = (
-    "demo",
-    "init",
-    "serve",
-    "worker",
-    "check",
-    "fire",
-    "replay",
-    "status",
-    "dead",
-    "pause",
-    "resume",
-    "move",
-    "usage",
-    "approvals",
-    "sessions",
-    "erase",
+    *("demo", "init", "serve", "worker", "check", "fire", "replay", "status", "dead"),
+    *("pause", "resume", "move", "usage", "approvals", "sessions", "erase"),
 )
 _MODULES = {"resume": "pause"}
 

@@ -10,15 +10,27 @@ from click.core import ParameterSource
 
 from tenterhook.host import normal_id
 from tenterhook_service.config.settings import SETTINGS, Settings, flag_of, variable_of
-from tenterhook_service.config.sources import config_path, find_config, without_effect
-from tenterhook_service.config.toml_settings import DEFAULT_PATH, read_settings
+from tenterhook_service.config.sources import DEFAULT_PATH, config_path, find_config, read_settings, without_effect
 
 Command = Callable[..., None]
+Decorator = Callable[[Command], Command]
 
+_config = click.option(
+    "--config",
+    type=config_path,
+    metavar="FILE",
+    envvar=variable_of("config"),
+    help=f"A file of settings and policies, or its directory. Default: {DEFAULT_PATH}, if it is here.",
+)
 as_child = click.option("--report-to", type=Path, hidden=True, help="For --processes: the socket that the parent asks.")
 
 
-def with_settings(*names: str) -> Callable[[Command], Command]:
+def stacked(*decorators: Decorator) -> Decorator:
+    """As if they were written above a command, in this order."""
+    return lambda command: functools.reduce(lambda inner, decorate: decorate(inner), reversed(decorators), command)
+
+
+def with_settings(*names: str) -> Decorator:
     """Adds these settings as flags, and --config. The command gets `settings` as its first argument."""
 
     def decorate(command: Command) -> Command:
@@ -39,16 +51,7 @@ def with_settings(*names: str) -> Callable[[Command], Command]:
                     click.echo(f"Warning: {warning}", err=True)
             command(settings, **values)
 
-        decorated: Command = click.option(
-            "--config",
-            type=config_path,
-            metavar="FILE",
-            envvar=variable_of("config"),
-            help=f"A file of settings and policies, or its directory. Default: {DEFAULT_PATH}, if it is here.",
-        )(with_them)
-        for name in reversed(names):
-            decorated = _option(name)(decorated)
-        return decorated
+        return stacked(*map(_option, names), _config)(with_them)
 
     return decorate
 
@@ -63,13 +66,13 @@ def an_id(text: str) -> str:
     return normal_id(text)
 
 
-def with_subject(command: Command) -> Command:
-    """Adds --org and --session, which the command gets as `org_id` and `session_id`."""
-    command = click.option("--session", "session_id", type=an_id, metavar="ID", help="Only this session.")(command)
-    return click.option("--org", "org_id", type=an_id, metavar="ID", help="Only this org.")(command)
+with_subject = stacked(
+    click.option("--org", "org_id", type=an_id, metavar="ID", help="Only this org."),
+    click.option("--session", "session_id", type=an_id, metavar="ID", help="Only this session."),
+)
 
 
-def _option(name: str) -> Callable[[Command], Command]:
+def _option(name: str) -> Decorator:
     setting, flag = SETTINGS[name], flag_of(name)
     about, default = setting.metadata, setting.default
     if about["type"] is click.BOOL:

@@ -7,8 +7,8 @@ from typing import Any
 import click
 
 from tenterhook.host import ClientOptions, HostClient
-from tenterhook_service.cli._options import Command
-from tenterhook_service.config.settings import FILE
+from tenterhook_service.cli._options import Command, Decorator, stacked
+from tenterhook_service.config.settings import FILE, variable_of
 
 # UUIDs, which both versions of the wire take.
 _ANY_ORG, _ANY_AGENT = "00000000-0000-4000-8000-000000000001", "00000000-0000-4000-8000-000000000002"
@@ -25,29 +25,33 @@ class Target:
         return HostClient(self.addresses, **self.options)
 
 
-# The certificate's variables differ from the server's, which may be set in the same shell.
-_CLIENT_FLAGS: dict[str, dict[str, Any]] = {
-    "--timeout": {
-        "type": float,
-        "default": 5.0,
-        "metavar": "SECONDS",
-        "help": "For each call, with its retries. Default: 5.",
-    },
-    "--wire": {"type": click.Choice(["v1", "v0alpha1"]), "default": "v1", "help": "The version to speak. Default: v1."},
-    "--token": {"envvar": "TENTERHOOK_TOKEN", "metavar": "TOKEN", "help": "A bearer token. Safer as TENTERHOOK_TOKEN."},
-    "--tls": {"is_flag": True, "envvar": "TENTERHOOK_TLS", "help": "Use TLS. Each flag below implies it."},
-    "--tls-ca": {
-        "type": FILE,
-        "envvar": "TENTERHOOK_TLS_CA",
-        "help": "Trust this CA, as PEM, instead of the public ones.",
-    },
-    "--tls-client-cert": {
-        "type": FILE,
-        "envvar": "TENTERHOOK_TLS_CLIENT_CERT",
-        "help": "A client certificate, as PEM.",
-    },
-    "--tls-client-key": {"type": FILE, "envvar": "TENTERHOOK_TLS_CLIENT_KEY", "help": "Its private key, as PEM."},
-}
+def _setting(flag: str, metavar: str | None, meaning: str, **about: Any) -> Decorator:
+    """A flag that is also a TENTERHOOK_* variable."""
+    return click.option(flag, metavar=metavar, help=meaning, envvar=variable_of(flag[2:].replace("-", "_")), **about)
+
+
+_flags = stacked(
+    _setting(
+        "--target",
+        "HOST:PORT",
+        "A front end. Repeat it, or use commas, for several. Default: 127.0.0.1:50051.",
+        multiple=True,
+        default=["127.0.0.1:50051"],
+    ),
+    _setting("--org", "ID", "The org to fire as. Default: a fixed UUID.", default=_ANY_ORG),
+    _setting("--agent", "ID", "The agent. Default: a fixed UUID.", default=_ANY_AGENT),
+    click.option("--timeout", default=5.0, metavar="SECONDS", help="For each call, with its retries. Default: 5."),
+    click.option(
+        "--wire", type=click.Choice(["v1", "v0alpha1"]), default="v1", help="The version to speak. Default: v1."
+    ),
+    _setting("--token", "TOKEN", "A bearer token. Safer as TENTERHOOK_TOKEN."),
+    _setting("--tls", None, "Use TLS. Each flag below implies it.", is_flag=True),
+    _setting("--tls-ca", None, "Trust this CA, as PEM, instead of the public ones.", type=FILE),
+    # These names differ from the server's, whose variables may be set in the same shell.
+    _setting("--tls-client-cert", None, "A client certificate, as PEM.", type=FILE),
+    _setting("--tls-client-key", None, "Its private key, as PEM.", type=FILE),
+)
+_OF_CLIENT = ("timeout", "wire", "token", "tls", "tls_ca", "tls_client_cert", "tls_client_key")
 
 
 def with_target(command: Command) -> Command:
@@ -55,36 +59,7 @@ def with_target(command: Command) -> Command:
 
     @functools.wraps(command)
     def with_it(*arguments: Any, target: tuple[str, ...], org: str, agent: str, **values: Any) -> None:
-        names = (flag[2:].replace("-", "_") for flag in _CLIENT_FLAGS)
-        options: Any = {name.replace("_client", ""): values.pop(name) for name in names}
+        options: Any = {name.replace("_client", ""): values.pop(name) for name in _OF_CLIENT}
         command(*arguments, target=Target(target, org, agent, options), **values)
 
-    flags = [
-        click.option(
-            "--target",
-            multiple=True,
-            default=["127.0.0.1:50051"],
-            envvar="TENTERHOOK_TARGET",
-            metavar="HOST:PORT",
-            help="A front end. Repeat it, or use commas, for several. Default: 127.0.0.1:50051.",
-        ),
-        click.option(
-            "--org",
-            default=_ANY_ORG,
-            envvar="TENTERHOOK_ORG",
-            metavar="ID",
-            help="The org to fire as. Default: a fixed UUID.",
-        ),
-        click.option(
-            "--agent",
-            default=_ANY_AGENT,
-            envvar="TENTERHOOK_AGENT",
-            metavar="ID",
-            help="The agent. Default: a fixed UUID.",
-        ),
-        *(click.option(flag, **about) for flag, about in _CLIENT_FLAGS.items()),
-    ]
-    decorated: Command = with_it
-    for flag in reversed(flags):
-        decorated = flag(decorated)
-    return decorated
+    return _flags(with_it)

@@ -7,7 +7,7 @@ from typing import Any
 
 import click
 
-from tenterhook_service.cli._options import Command, an_id, with_settings
+from tenterhook_service.cli._options import an_id, stacked, with_settings
 from tenterhook_service.cli._output import plain, print_json, print_table
 from tenterhook_service.cli._redis import with_connection
 from tenterhook_service.config.settings import OF_REDIS, Settings
@@ -29,17 +29,12 @@ def _at_most(limit: int) -> Callable[[str], str]:
     return checked
 
 
-def _deciding(command: Command) -> Command:
-    for option in (
-        click.option("--reason", type=_at_most(MAX_REASON_BYTES), default="", metavar="TEXT", help="Why."),
-        click.option(
-            "--by", type=_at_most(MAX_NAME_BYTES), metavar="NAME", help="Who decides. Default: your user name."
-        ),
-        click.argument("approval_id", type=_approval_id, metavar="ID"),
-        with_settings(*OF_REDIS),
-    ):
-        command = option(command)
-    return command
+_deciding = stacked(
+    with_settings(*OF_REDIS),
+    click.argument("approval_id", type=_approval_id, metavar="ID"),
+    click.option("--by", type=_at_most(MAX_NAME_BYTES), metavar="NAME", help="Who decides. Default: your user name."),
+    click.option("--reason", type=_at_most(MAX_REASON_BYTES), default="", metavar="TEXT", help="Why."),
+)
 
 
 @click.group(short_help="List, approve or reject the calls that await an operator.")

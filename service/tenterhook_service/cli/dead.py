@@ -1,12 +1,11 @@
 import functools
 import re
-from collections.abc import AsyncIterator, Callable
 from datetime import UTC, datetime
 from typing import Any
 
 import click
 
-from tenterhook_service.cli._options import Command, an_id, with_settings
+from tenterhook_service.cli._options import Command, Decorator, an_id, stacked, with_settings
 from tenterhook_service.cli._output import print_json, print_table
 from tenterhook_service.cli._redis import with_connection
 from tenterhook_service.config.settings import OF_REDIS, Settings
@@ -14,7 +13,6 @@ from tenterhook_workers.queue.connection import Connection, RedisUnavailable
 from tenterhook_workers.queue.dead import LETTER_ID, DeadLetters, Filter, Letter, age_of, content_of
 
 _SECONDS = {"s": 1, "m": 60, "h": 3600, "d": 86400}
-_IDS_AT_ONCE = 100
 
 
 def _age(text: str) -> float:
@@ -43,12 +41,13 @@ def _filtered(command: Command) -> Command:
     return with_filter
 
 
-def _chosen(verb: str) -> Callable[[Command], Command]:
-    def decorate(command: Command) -> Command:
-        command = click.option("--all", "everything", is_flag=True, help=f"{verb} them all.")(command)
-        return _filtered(click.argument("ids", nargs=-1, type=_letter_id, metavar="[ID]...")(command))
-
-    return decorate
+def _choosing(verb: str) -> Decorator:
+    return stacked(
+        with_settings(*OF_REDIS),
+        _filtered,
+        click.argument("ids", nargs=-1, type=_letter_id, metavar="[ID]..."),
+        click.option("--all", "everything", is_flag=True, help=f"{verb} them all."),
+    )
 
 
 @click.group(short_help="List, show, retry or purge dead letters.")
@@ -102,20 +101,16 @@ def show(settings: Settings, letter_id: str) -> None:
 
 
 @dead.command(short_help="Queue dead letters again.")
-@with_settings(*OF_REDIS)
-@_chosen("Retry")
+@_choosing("Retry")
 def retry(settings: Settings, ids: tuple[str, ...], everything: bool, wanted: Filter) -> None:
     """Queue dead letters again, each for the hook that failed, with all its attempts.
 
     Those that do not fit the queue's bound, or cannot be read, stay dead letters. It is safe to interrupt.
     """
-    _check_choice(ids, everything, wanted)
-
-    async def move(connection: Connection) -> list[tuple[int, int, int]]:
-        letters = DeadLetters(connection)
-        return [await letters.retry(page) async for page in _pages(letters, ids, wanted)]
-
-    moved, refused, unreadable = map(sum, zip((0, 0, 0), *with_connection(settings, move, writes=True), strict=True))
+    chosen = _choice(ids, everything, wanted)
+    moved, refused, unreadable = with_connection(
+        settings, lambda connection: DeadLetters(connection).retry(chosen), writes=True
+    )
     click.echo(f"Queued {moved:,} again.")
     if refused:
         raise click.ClickException(f"{refused:,} did not fit the queue's bound and are kept: retry when it has drained")
@@ -125,24 +120,19 @@ def retry(settings: Settings, ids: tuple[str, ...], everything: bool, wanted: Fi
 
 
 @dead.command()
-@with_settings(*OF_REDIS)
-@_chosen("Purge")
+@_choosing("Purge")
 def purge(settings: Settings, ids: tuple[str, ...], everything: bool, wanted: Filter) -> None:
     """Delete dead letters for good."""
-    _check_choice(ids, everything, wanted)
-
-    async def delete(connection: Connection) -> int:
-        letters = DeadLetters(connection)
-        return sum([await letters.purge(page) async for page in _pages(letters, ids, wanted)])
-
-    purged = with_connection(settings, delete, writes=True)
+    chosen = _choice(ids, everything, wanted)
+    purged = with_connection(settings, lambda connection: DeadLetters(connection).purge(chosen), writes=True)
     click.echo(f"Purged {purged:,}.")
     _check_found(ids, purged)
 
 
-def _check_choice(ids: tuple[str, ...], everything: bool, wanted: Filter) -> None:
+def _choice(ids: tuple[str, ...], everything: bool, wanted: Filter) -> tuple[str, ...] | Filter:
     if bool(ids) == (everything or wanted != Filter()):
         raise click.UsageError("give either ids, or --all or a filter such as --hook")
+    return ids or wanted
 
 
 def _check_found(ids: tuple[str, ...], found: int) -> None:
@@ -150,16 +140,6 @@ def _check_found(ids: tuple[str, ...], found: int) -> None:
         raise click.ClickException(f"{len(set(ids)) - found} of those ids name no dead letter")
 
 
-async def _pages(letters: DeadLetters, ids: tuple[str, ...], wanted: Filter) -> AsyncIterator[list[str]]:
-    for start in range(0, len(ids), _IDS_AT_ONCE):
-        yield list(ids[start : start + _IDS_AT_ONCE])
-    if not ids:
-        async for page in letters.pages(wanted):
-            yield [letter["id"] for letter in page]
-
-
-def _dated(letter: dict[str, Any]) -> dict[str, Any]:
-    times = {name: letter[name] for name in ("died", "time") if letter[name]}
-    return letter | {
-        name: datetime.fromtimestamp(at, UTC).isoformat(timespec="milliseconds") for name, at in times.items()
-    }
+def _dated(letter: Letter) -> Letter:
+    times = {name: datetime.fromtimestamp(letter[name], UTC) for name in ("died", "time") if letter[name]}
+    return letter | {name: at.isoformat(timespec="milliseconds") for name, at in times.items()}

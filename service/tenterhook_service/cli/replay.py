@@ -12,7 +12,7 @@ from tenterhook_service.cli._target import Target, with_target
 from tenterhook_service.config.settings import FILE, Settings
 from tenterhook_service.replay.conversations import Conversation, read_conversations
 from tenterhook_service.replay.dry_run import HookReport, blocking_part
-from tenterhook_service.replay.report import Report, Unread
+from tenterhook_service.replay.report import Report, Unread, rows
 from tenterhook_service.replay.verdicts import ChangedVerdicts
 
 _GATES = {"deny": "denied", "ask": "asked", "rewrite": "rewritten"}
@@ -82,30 +82,7 @@ def replay(
                     changed.add(conversation, point, payload, outcome)
                 progress.advance(bar)
 
-    if as_json:
-        print_json(
-            report.as_json()
-            | {"unread": {"count": unread.count, "first": unread.first}}
-            | (by_hook.as_json() if by_hook else {})
-            | (
-                {"compared_verdicts": changed.compared, "changed_verdicts": changed.as_json()}
-                if changed.compared
-                else {}
-            )
-        )
-    else:
-        print_table(report.point_rows())
-        for table in (report.refusal_rows(), *([by_hook.hook_rows(), by_hook.example_rows()] if by_hook else [])):
-            if table:
-                click.echo()
-                print_table(table)
-        if changed.compared:
-            click.echo(f"\n{changed}")
-            print_table(changed.rows())
-        if by_hook and by_hook.not_run:
-            click.echo(f"\nNot run, as they are at async points: {', '.join(by_hook.not_run)}")
-        if unread.count:
-            click.echo(f"\n{plain(str(unread))}")
+    (_print_json if as_json else _print)(report, by_hook, changed, unread)
     if report.has_errors:
         raise SystemExit(1)
     if failed := [gate for gate in fail_on if _GATES[gate] in (by_hook or report).outcomes]:
@@ -113,6 +90,30 @@ def replay(
         raise SystemExit(3)
     if fail_on and unread.whole_records:
         raise click.ClickException(f"--fail-on cannot vouch for {unread.whole_records:,} record(s) that were not read")
+
+
+def _print_json(report: Report, by_hook: HookReport | None, changed: ChangedVerdicts, unread: Unread) -> None:
+    whole = report.as_json() | {"unread": {"count": unread.count, "first": unread.first}}
+    if by_hook:
+        whole |= by_hook.as_json()
+    if changed.compared:
+        whole |= {"compared_verdicts": changed.compared, "changed_verdicts": changed.as_json()}
+    print_json(whole)
+
+
+def _print(report: Report, by_hook: HookReport | None, changed: ChangedVerdicts, unread: Unread) -> None:
+    print_table(report.point_rows())
+    for table in (report.refusal_rows(), *([by_hook.hook_rows(), by_hook.example_rows()] if by_hook else [])):
+        if table:
+            click.echo()
+            print_table(table)
+    if changed.compared:
+        click.echo(f"\n{changed}")
+        print_table(rows(changed.as_json()))
+    if by_hook and by_hook.not_run:
+        click.echo(f"\nNot run, as they are at async points: {', '.join(by_hook.not_run)}")
+    if unread.count:
+        click.echo(f"\n{plain(str(unread))}")
 
 
 def _session(client: HostClient, target: Target, file: Path, conversation: Conversation) -> Session:

@@ -6,8 +6,7 @@ import click
 from tenterhook.host import load_policy_set
 from tenterhook_service.cli._options import as_child, with_settings
 from tenterhook_service.config.settings import OF_REDIS, OF_WORKER, Settings
-from tenterhook_service.config.sources import find_config
-from tenterhook_service.config.toml_settings import DEFAULT_PATH
+from tenterhook_service.config.sources import DEFAULT_PATH, find_config
 from tenterhook_service.process.main import run_process
 from tenterhook_service.process.worker import work
 

@@ -25,7 +25,7 @@ from tenterhook.host import (
     read_text,
     settings_as_written,
 )
-from tenterhook_service.config.toml_settings import read_settings
+from tenterhook_service.config.sources import read_settings
 
 log = logging.getLogger("tenterhook")
 
@@ -166,16 +166,12 @@ class OnDemand:
         return self._in_force.hook_set
 
     def _follow(self) -> None:
-        if (
-            self._file
-            and self._file.path.is_file()
-            and (text := read_text(self._file.path)) != self._file.text
-            and text.strip()
-        ):
+        if not (self._file and self._file.path.is_file()):
+            return
+        if (text := read_text(self._file.path)) != self._file.text and text.strip():
             self._file = file = TextFile(self._file.path, text)
-            self._in_force = self._in_force.with_policies(
-                list(filter(None, build_each(*_read(file), self._in_force.hook_set.policies))), file
-            )
+            built = filter(None, build_each(*_read(file), self._in_force.hook_set.policies))
+            self._in_force = self._in_force.with_policies(list(built), file)
 
 
 def _read(file: TextFile) -> tuple[list[Any], list[Any]]:

@@ -14,7 +14,7 @@ from tenterhook.host import PolicySet
 from tenterhook_service.admin import api
 from tenterhook_service.admin.access import Access
 from tenterhook_service.admin.http import StatusSource, ThisProcess, reporting_to_parent, serving_http
-from tenterhook_service.admin.tenants import InForce
+from tenterhook_service.admin.query import InForce
 from tenterhook_service.config.address import Address
 from tenterhook_service.config.reload import OnDemand, Reloader
 from tenterhook_service.config.settings import DEFAULT_HTTP, OF_WORKER, Settings
@@ -24,9 +24,8 @@ from tenterhook_service.gateway.server import GatewayPlan, GatewayServer, plan_g
 from tenterhook_service.process import private_redis
 from tenterhook_service.process.children import TENTERHOOK, Child, environment, kept_running
 from tenterhook_service.process.garbage import collect_rarely
-from tenterhook_service.process.main import new_registry, unless_stopped
+from tenterhook_service.process.main import new_registry, on_sighup, unless_stopped
 from tenterhook_service.process.redis_check import RedisCheck, finding_shards
-from tenterhook_service.process.sighup import on_sighup
 from tenterhook_service.process.supervisor import supervising
 from tenterhook_service.wires.grpc_server import GrpcServer
 from tenterhook_service.wires.tls import server_credentials

@@ -25,6 +25,8 @@ _CLOSING_S = 10.0
 # The loop waits this long for a thread that computes, after each system call. Python's own 5 ms adds up to a budget.
 _SWITCH_S = 0.0005
 
+_sighup_listeners: list[Callable[[], None]] = []
+
 
 def run_process(settings: Settings, main: Callable[[asyncio.Event], Awaitable[None]]) -> None:
     """Runs `main` with an event that SIGTERM or SIGINT sets. No hook can keep the process from ending."""
@@ -45,6 +47,17 @@ def run_process(settings: Settings, main: Callable[[asyncio.Event], Awaitable[No
     run_loop(loop, main(stop))
     # Python waits at exit for an executor's threads, and a hook may have left one hanging.
     _exit_after(2.0, 0)
+
+
+def on_sighup(listener: Callable[[], None]) -> None:
+    """For the rest of the process's life. A loop keeps one handler for a signal, and several parts need this one."""
+
+    def tell_all() -> None:
+        for each in _sighup_listeners:
+            each()
+
+    _sighup_listeners.append(listener)
+    asyncio.get_running_loop().add_signal_handler(signal.SIGHUP, tell_all)
 
 
 async def unless_stopped(stop: asyncio.Event, job: Awaitable[None]) -> None:

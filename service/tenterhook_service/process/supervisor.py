@@ -13,8 +13,8 @@ from prometheus_client.registry import Collector
 from tenterhook import TenterhookError
 from tenterhook_service.config.settings import Settings
 from tenterhook_service.process.children import TENTERHOOK, Child
+from tenterhook_service.process.main import on_sighup
 from tenterhook_service.process.merged_metrics import MergedMetrics
-from tenterhook_service.process.sighup import on_sighup
 
 _ASK_TIMEOUT_S = 2.0
 _WATCH_EVERY_S = 0.25

@@ -11,9 +11,8 @@ from tenterhook_service.admin.http import StatusSource, ThisProcess, reporting_t
 from tenterhook_service.config.reload import Reloader
 from tenterhook_service.config.settings import Settings
 from tenterhook_service.process import private_redis
-from tenterhook_service.process.main import exit_stuck, new_registry, unless_stopped
+from tenterhook_service.process.main import exit_stuck, new_registry, on_sighup, unless_stopped
 from tenterhook_service.process.redis_check import RedisCheck, finding_shards
-from tenterhook_service.process.sighup import on_sighup
 from tenterhook_service.process.supervisor import supervising
 from tenterhook_service.record.recorders import keep_purging
 from tenterhook_workers.queue.connection import Connection

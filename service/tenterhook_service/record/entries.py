@@ -10,6 +10,9 @@ from tenterhook_service.record.differences import differences_in
 from tenterhook_service.record.schema import digest_of
 
 _NAME_BYTES = 256
+_NAMED = {"model": "Model", "tool_name": "ToolName", "tool_call_id": "ToolCallID"}
+_KINDS = {"post_llm_call": "usage", "post_tool_call": "tool", "on_error": "error", "on_approval": "approval"}
+POINTS = ("on_verdict", *_KINDS)
 
 
 class Entry(NamedTuple):
@@ -27,10 +30,6 @@ def entry_of(event: Event, prices: Prices) -> Entry:
     with suppress(PayloadError):  # A caller's field of the wrong type costs only the details.
         fields |= _details(event, prices)
     return Entry(event, event.time.timestamp(), _present(fields), {})
-
-
-_KINDS = {"post_llm_call": "usage", "post_tool_call": "tool", "on_error": "error", "on_approval": "approval"}
-POINTS = ("on_verdict", *_KINDS)
 
 
 def _details(event: Event, prices: Prices) -> dict[str, Any]:
@@ -80,9 +79,6 @@ def _of_call(event: OnVerdict) -> Entry:
     }
     # The front end's clock orders a session's calls. Redis's is the later, unless they disagree.
     return Entry(event, min(event.called_at, event.time.timestamp()), _present(fields), bodies)
-
-
-_NAMED = {"model": "Model", "tool_name": "ToolName", "tool_call_id": "ToolCallID"}
 
 
 def _of_step(step: dict[str, Any]) -> dict[str, Any]:

@@ -3,6 +3,7 @@
 import asyncio
 import logging
 from collections.abc import Awaitable, Callable
+from time import monotonic
 from typing import TYPE_CHECKING, Any
 
 from tenterhook import ConfigError, TenterhookError
@@ -14,7 +15,7 @@ if TYPE_CHECKING:
 
 log = logging.getLogger("tenterhook")
 
-HOW_TO_TURN_ON = 'add a [[policy]] with use = "record" to tenterhook.toml'
+_HOW_TO_TURN_ON = 'add a [[policy]] with use = "record" to tenterhook.toml'
 _PURGE_EVERY_S = 3600
 _POLL_S = 1.0
 
@@ -50,7 +51,7 @@ def required_databases(config: TextFile | None, org_id: str | None) -> "list[Dat
     """Those that may hold this org's sessions, or any org's."""
     hook_set = record_policies(config)
     if not (first := recorder_in(hook_set, org_id)):
-        raise ConfigError(f"nothing is recorded: {HOW_TO_TURN_ON}, or give the --config that has one")
+        raise ConfigError(f"nothing is recorded: {_HOW_TO_TURN_ON}, or give the --config that has one")
     return list(dict.fromkeys(each.database for each in (first, *recorders_in(hook_set, org_id))))
 
 
@@ -64,8 +65,8 @@ async def keep_purging(in_force: Callable[[], Awaitable[HookSet]]) -> None:
         except TenterhookError as error:
             log.warning("old sessions were not removed: %s", error)
             wait_s = 60
-        ends = asyncio.get_running_loop().time() + wait_s
-        while await in_force() is hook_set and asyncio.get_running_loop().time() < ends:
+        ends = monotonic() + wait_s
+        while await in_force() is hook_set and monotonic() < ends:
             await asyncio.sleep(_POLL_S)
 
 

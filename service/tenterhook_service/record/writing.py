@@ -10,7 +10,7 @@ import sqlalchemy as sql
 from tenterhook_service.record.database import Database
 from tenterhook_service.record.entries import Entry
 from tenterhook_service.record.schema import as_stored, bodies, digest_of, entries, erasures, sessions
-from tenterhook_workers.queue.erasures import subject_of
+from tenterhook_workers.queue.keys import subject_of
 
 _TOTALS = ("calls", "denials", "input_tokens", "output_tokens", "dollars")
 _REMOVED_AT_ONCE = 100

@@ -5,7 +5,9 @@ from typing import Any, NamedTuple
 
 from tenterhook.host import member
 from tenterhook_service.replay.conversations import Conversation
-from tenterhook_service.replay.report import ALLOWED, rows
+from tenterhook_service.replay.report import ALLOWED
+
+_SAID = ("outcome", "hook", "code")
 
 
 class _Change(NamedTuple):
@@ -41,14 +43,8 @@ class ChangedVerdicts:
     def as_json(self) -> list[dict[str, Any]]:
         return [{**each._asdict(), "count": count, **self._firsts[each]} for each, count in self._changes.most_common()]
 
-    def rows(self) -> list[list[object]]:
-        return rows(self.as_json())
-
     def __str__(self) -> str:
         return f"{self._changes.total():,} of {self.compared:,} recorded verdicts would change."
-
-
-_SAID = ("outcome", "hook", "code")
 
 
 def _call_of(verdict: Any) -> tuple[Any, ...]:

@@ -7,17 +7,13 @@ import secrets
 from collections import defaultdict
 from collections.abc import AsyncIterator
 from datetime import UTC, datetime
-from functools import partial
 from operator import methodcaller
 from time import time
 from typing import Any, Literal, NamedTuple
 
-from redis.asyncio import Redis
-
 from tenterhook import TenterhookError
 from tenterhook.host import Header, clip
 from tenterhook_workers.fleet import notices
-from tenterhook_workers.fleet.hashes import scan_hash
 from tenterhook_workers.fleet.scripts import FLEET_SCRIPTS
 from tenterhook_workers.queue.connection import TIMEOUT_S, Connection, Shard, raise_any
 
@@ -85,11 +81,9 @@ class Approvals:
     ) -> tuple[list[dict[str, Any]], int, list[str]]:
         """Those that expire first, how many there are in all, and why any shard's are left out."""
         shards = None if org_id is None else [self._shard_of(org_id)]
-        found, errors = await self._connection.ask_all(
+        found, errors = await self._connection.from_any(
             lambda shard: _run(shard, "list", org_id or "", most or -1), shards
         )
-        if not found:
-            raise_any(errors)
         every = [
             (float(ends_ms), each, shard.number)
             for shard, (_, ids) in found.items()
@@ -112,11 +106,8 @@ class Approvals:
 
     async def decide(self, approval_id: str, *, approve: bool, by: str, reason: str = "") -> dict[str, Any]:
         """The first decision stands. It returns the request, with the decision."""
-        status, by, reason = (
-            "approved" if approve else "rejected",
-            clip(by, MAX_NAME_BYTES),
-            clip(reason, MAX_REASON_BYTES),
-        )
+        status = "approved" if approve else "rejected"
+        by, reason = clip(by, MAX_NAME_BYTES), clip(reason, MAX_REASON_BYTES)
         decision = {"Status": status, "DecidedBy": by, "DecidedAt": _time_text(time()), "DecisionReason": reason}
         answers, errors = await self._connection.ask_all(
             lambda shard: _run(shard, "decide", approval_id, status, by, reason, json.dumps(decision))
@@ -145,7 +136,7 @@ class Approvals:
                 erased += bool(await _run(shard, "remove", approval_id))
         key, cursor = notices.key_of(shard), None
         while cursor != 0:
-            cursor, page = await shard.call(partial(Redis.zscan, name=key, cursor=cursor or 0))
+            cursor, page = await shard.call(methodcaller("zscan", key, cursor or 0))
             for header, _, stored in (notices.read(each) for each, _ in page):
                 if is_wanted(header.org_id, header.session_id):
                     await shard.call(methodcaller("zrem", key, stored))
@@ -167,7 +158,7 @@ async def _run(shard: Shard, action: str, *arguments: object, timeout_s: float =
 
 
 async def _states_in(shard: Shard) -> AsyncIterator[tuple[bytes, dict[str, Any]]]:
-    async for approval_id, state in scan_hash(shard, f"{shard.keys.prefix}approvals:states"):
+    async for approval_id, state in shard.scan_hash("approvals:states"):
         yield approval_id, json.loads(state)
 
 

@@ -12,14 +12,14 @@ from contextlib import asynccontextmanager, suppress
 from contextvars import ContextVar
 from dataclasses import dataclass, field
 from itertools import islice
+from operator import methodcaller
 from time import time
-from typing import Any, cast
+from typing import Any
 
 from tenterhook import Counter as HookCounter
 from tenterhook import Unavailable
 from tenterhook.host import MAX_REMEMBERED, MAX_TOTALS, Addition, CounterStore, Header, Slot
 from tenterhook_workers.fleet import notices
-from tenterhook_workers.fleet.hashes import scan_hash
 from tenterhook_workers.fleet.scripts import FLEET_SCRIPTS
 from tenterhook_workers.queue.connection import TIMEOUT_S, Connection, RedisUnavailable, Shard, raise_any
 from tenterhook_workers.queue.notifications import listen
@@ -275,26 +275,19 @@ async def users_of_quotas(connection: Connection, window_ends: Collection[int]) 
     """The orgs that have used some in these windows, each with an agent if the quota is for each agent."""
 
     async def read(shard: Shard) -> set[bytes]:
-        found: set[bytes] = set()
-        for key in (f"{shard.keys.prefix}counters:labels:{ends}" for ends in window_ends):
-            found.update([label async for _, label in scan_hash(shard, key)])
-        return found
+        return {label for ends in window_ends async for _, label in shard.scan_hash(f"counters:labels:{ends}")}
 
-    labels, errors = await connection.ask_all(read)
-    raise_any(errors)
-    return {tuple(json.loads(label)) for label in set().union(*labels.values())}
+    return {tuple(json.loads(label)) for label in set().union(*await connection.from_all(read))}
 
 
 async def totals_of(connection: Connection, slots: Sequence[Slot]) -> list[int]:
     fields = list(map(_field, slots))
 
     async def read(shard: Shard) -> Any:
-        key = f"{shard.keys.prefix}counters:totals"
-        return await shard.call(lambda client: cast(Any, client).hmget(key, fields))
+        return await shard.call(methodcaller("hmget", f"{shard.keys.prefix}counters:totals", fields))
 
-    parts, errors = await connection.ask_all(read) if slots else ({}, {})
-    raise_any(errors)
-    return [sum(int(part or 0) for part in each) for each in zip(*parts.values(), strict=True)]
+    parts = await connection.from_all(read) if slots else []
+    return [sum(int(part or 0) for part in each) for each in zip(*parts, strict=True)]
 
 
 def _field(slot: Slot) -> bytes:

@@ -8,7 +8,7 @@ from typing import Any
 import msgpack
 
 from tenterhook_workers.fleet.scripts import FLEET_SCRIPTS
-from tenterhook_workers.queue.connection import Connection, Shard, raise_any
+from tenterhook_workers.queue.connection import Connection, Shard
 
 PAGE = 50
 _BREAKERS_AT_ONCE = 500
@@ -30,9 +30,7 @@ async def denials(connection: Connection, wanted: Mapping[str, str], before: str
             if not start or len(found) > PAGE:
                 return found, bool(has_gaps)
 
-    answers, errors = await connection.ask_all(search)
-    if not answers:
-        raise_any(errors)
+    answers, errors = await connection.from_any(search)
     newest = sorted((each for found, _ in answers.values() for each in found), reverse=True)
     return {
         "denials": [json.loads(text) for _, text in newest[:PAGE]],
@@ -55,9 +53,7 @@ async def erase(connection: Connection, org_id: str, session_id: str | None) -> 
                 await shard.call(methodcaller("xdel", shard.keys.breakers, opening))
         return erased
 
-    counts, errors = await connection.ask_all(erase_in)
-    raise_any(errors)
-    return sum(counts.values())
+    return sum(await connection.from_all(erase_in))
 
 
 async def _breakers(shard: Shard) -> AsyncIterator[tuple[bytes, list[str]]]:

@@ -12,7 +12,6 @@ from tenterhook import ConfigError
 from tenterhook.host import Addition
 from tenterhook_workers.fleet.approvals import Approvals
 from tenterhook_workers.fleet.counters import script_arguments
-from tenterhook_workers.fleet.hashes import scan_hash
 from tenterhook_workers.fleet.scripts import FLEET_SCRIPTS
 from tenterhook_workers.queue import pauses
 from tenterhook_workers.queue.connection import Connection, Shard
@@ -64,12 +63,12 @@ class Move:
         totals = Counter[bytes]()
         about: dict[tuple[str, bytes], bytes] = {}
         for shard in self._source.shards:
-            parts = {slot: int(part) async for slot, part in scan_hash(shard, _key(shard, "totals"))}
+            parts = {slot: int(part) async for slot, part in shard.scan_hash("counters:totals")}
             parts = {slot: part for slot, part in parts.items() if _end_of(slot) > time()}
             totals.update(parts)
             for ends in set(map(_end_of, parts)):
                 for kind in ("owners", "labels"):
-                    about |= {(kind, slot): it async for slot, it in scan_hash(shard, _key(shard, f"{kind}:{ends}"))}
+                    about |= {(kind, slot): it async for slot, it in shard.scan_hash(f"counters:{kind}:{ends}")}
         # Where a key's takes go, so that they stay exact.
         places: defaultdict[tuple[Shard, int], list[bytes]] = defaultdict(list)
         for slot in totals:
@@ -88,7 +87,7 @@ class Move:
         about: dict[tuple[str, bytes], bytes],
         client: Any,
     ) -> None:
-        ledger = _key(shard, f"moved:{ends}:{self._source_id.decode()}")
+        ledger = f"{shard.keys.prefix}counters:moved:{ends}:{self._source_id.decode()}"
         before = dict(zip(slots, (int(each or 0) for each in await client.hmget(ledger, slots)), strict=True))
         if grown := [slot for slot in slots if totals[slot] > before[slot]]:
             both = client.pipeline(transaction=True)
@@ -111,10 +110,6 @@ async def _id_of(connection: Connection) -> bytes:
     shard = connection.shards[0]
     await shard.call(methodcaller("hsetnx", shard.keys.state, "id", secrets.token_hex(8)))
     return bytes(await shard.call(methodcaller("hget", shard.keys.state, "id")))
-
-
-def _key(shard: Shard, name: str) -> str:
-    return f"{shard.keys.prefix}counters:{name}"
 
 
 def _end_of(slot: bytes) -> int:

@@ -18,9 +18,9 @@ from tenterhook_workers.fleet.activity import Activity
 from tenterhook_workers.fleet.metrics import HookMetrics
 from tenterhook_workers.fleet.samples import Sample
 from tenterhook_workers.fleet.scripts import FLEET_SCRIPTS
-from tenterhook_workers.fleet.shard_watch import keep_watching
 from tenterhook_workers.fleet.timings import Timings
 from tenterhook_workers.queue.connection import Connection, RedisUnavailable
+from tenterhook_workers.queue.preflight import keep_watching
 from tenterhook_workers.queue.snapshot import snapshot
 
 _EVERY_S = 1.0

@@ -6,6 +6,7 @@ import ssl
 from collections.abc import AsyncIterator, Awaitable, Callable, Iterable
 from contextlib import asynccontextmanager, suppress
 from dataclasses import replace
+from operator import methodcaller
 from typing import TypeVar
 
 from redis import exceptions
@@ -24,6 +25,7 @@ log = logging.getLogger("tenterhook")
 T = TypeVar("T")
 
 TIMEOUT_S = 5.0
+_PAGE = 500
 
 
 class RedisUnavailable(TenterhookError):
@@ -152,6 +154,21 @@ class Connection(_Place):
         await asyncio.gather(*map(ask_one, self.shards if shards is None else shards))
         return answers, errors
 
+    async def from_all(self, ask: Callable[["Shard"], Awaitable[T]]) -> list[T]:
+        """It raises if any shard gives no answer, once the others have given theirs."""
+        answers, errors = await self.ask_all(ask)
+        raise_any(errors)
+        return list(answers.values())
+
+    async def from_any(
+        self, ask: Callable[["Shard"], Awaitable[T]], shards: Iterable["Shard"] | None = None
+    ) -> tuple[dict["Shard", T], dict["Shard", RedisUnavailable]]:
+        """As `ask_all`, but it raises if no shard answers."""
+        answers, errors = await self.ask_all(ask, shards)
+        if not answers:
+            raise_any(errors)
+        return answers, errors
+
     def copy(self) -> "Connection":
         """For another event loop."""
         copy = Connection(self.url, self.keys)
@@ -202,6 +219,14 @@ class Shard(_Place):
             raise
         self.is_away = False
         return answer
+
+    async def scan_hash(self, name: str) -> AsyncIterator[tuple[bytes, bytes]]:
+        """Of its key with this name: a page at a time, each with its own deadline. A field may come twice."""
+        cursor = None
+        while cursor != 0:
+            cursor, page = await self.call(methodcaller("hscan", self.keys.prefix + name, cursor or 0, count=_PAGE))
+            for item in page.items():
+                yield item
 
     def share_of(self, bound: int, flag: str) -> int:
         """The shares add up to the bound exactly. That of 0, which means no limit, is 0."""

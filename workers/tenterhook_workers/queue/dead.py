@@ -17,6 +17,7 @@ from tenterhook_workers.queue.scripts import QUEUE_SCRIPTS
 
 LETTER_ID = r"[0-9]{1,18}-[0-9]{1,18}(?:-[0-9]{1,3})?"
 PAGE = 50
+_IDS_AT_ONCE = 100
 
 Letter = dict[str, Any]
 
@@ -101,9 +102,7 @@ class DeadLetters:
                     break
             return found
 
-        found, errors = await self._connection.ask_all(newest_of)
-        if not found:
-            raise_any(errors)
+        found, errors = await self._connection.from_any(newest_of)
         letters = sorted(chain(*found.values()), key=age_of, reverse=True)
         return letters[:PAGE], len(letters) > PAGE, list(map(str, errors.values()))
 
@@ -130,16 +129,28 @@ class DeadLetters:
                 return dict(fields)
         return None
 
-    async def retry(self, letter_ids: Sequence[str]) -> tuple[int, int, int]:
-        """How many were queued again, how many do not fit the bound, and how many cannot be read."""
-        moved, refused, unreadable = map(sum, zip((0, 0, 0), *await self._run("dead_retry", letter_ids), strict=True))
+    async def retry(self, chosen: Sequence[str] | Filter) -> tuple[int, int, int]:
+        """By ids, or a filter. Returns how many were queued again, did not fit the bound, and cannot be read."""
+        moved, refused, unreadable = map(sum, zip((0, 0, 0), *await self._run("dead_retry", chosen), strict=True))
         return moved, refused, unreadable
 
-    async def purge(self, letter_ids: Sequence[str]) -> int:
-        return sum(await self._run("dead_purge", letter_ids))
+    async def purge(self, chosen: Sequence[str] | Filter) -> int:
+        return sum(await self._run("dead_purge", chosen))
 
-    async def _run(self, script: str, letter_ids: Sequence[str]) -> list[Any]:
-        return [await QUEUE_SCRIPTS.run(shard, script, *items) for shard, items in self._by_shard(letter_ids).items()]
+    async def _run(self, script: str, chosen: Sequence[str] | Filter) -> list[Any]:
+        return [
+            await QUEUE_SCRIPTS.run(shard, script, *items)
+            async for letter_ids in self._ids_in_pages(chosen)
+            for shard, items in self._by_shard(letter_ids).items()
+        ]
+
+    async def _ids_in_pages(self, chosen: Sequence[str] | Filter) -> AsyncIterator[Sequence[str]]:
+        if isinstance(chosen, Filter):
+            async for page in self.pages(chosen):
+                yield [letter["id"] for letter in page]
+        else:
+            for start in range(0, len(chosen), _IDS_AT_ONCE):
+                yield chosen[start : start + _IDS_AT_ONCE]
 
     def _by_shard(self, letter_ids: Sequence[str]) -> dict[Shard, list[str]]:
         shards, found = self._connection.shards, defaultdict(list)

@@ -1,15 +1,8 @@
 """Erasing an org or a session from the dead letters, now and for the events that are still queued."""
 
-import hashlib
-import json
-
-from tenterhook_workers.queue.connection import Connection, Shard, raise_any
+from tenterhook_workers.queue.connection import Connection, Shard
+from tenterhook_workers.queue.keys import subject_of
 from tenterhook_workers.queue.scripts import QUEUE_SCRIPTS
-
-
-def subject_of(org_id: str, session_id: str | None = None) -> str:
-    """What is kept of an erasure, in place of the ids."""
-    return hashlib.sha256(json.dumps([org_id, session_id]).encode()).hexdigest()[:32]
 
 
 async def begin(connection: Connection, org_id: str, session_id: str | None) -> float:
@@ -18,9 +11,7 @@ async def begin(connection: Connection, org_id: str, session_id: str | None) -> 
     async def mark(shard: Shard) -> int:
         return int(await QUEUE_SCRIPTS.run(shard, "erase", subject_of(org_id, session_id)))
 
-    times_us, errors = await connection.ask_all(mark)
-    raise_any(errors)
-    return max(times_us.values()) / 1e6
+    return max(await connection.from_all(mark)) / 1e6
 
 
 async def erase_letters(connection: Connection, org_id: str, session_id: str | None) -> int:
@@ -35,6 +26,4 @@ async def erase_letters(connection: Connection, org_id: str, session_id: str | N
                 erased += count
         return erased
 
-    counts, errors = await connection.ask_all(erase)
-    raise_any(errors)
-    return sum(counts.values())
+    return sum(await connection.from_all(erase))

@@ -93,6 +93,11 @@ class Keys:
         return self.prefix + "counted"
 
 
+def subject_of(org_id: str, session_id: str | None = None) -> str:
+    """Stands for an org or a session. It is what is kept of an erasure, in place of the ids."""
+    return hashlib.sha256(json.dumps([org_id, session_id]).encode()).hexdigest()[:32]
+
+
 def line_name(hook: str, org_id: str, session_id: str) -> str:
     """Of the line in which a session's events wait for an ordered hook."""
-    return f"{hook} {hashlib.sha256(json.dumps([org_id, session_id]).encode()).hexdigest()[:32]}"
+    return f"{hook} {subject_of(org_id, session_id)}"

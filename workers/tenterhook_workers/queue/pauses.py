@@ -2,7 +2,7 @@
 
 import math
 
-from tenterhook_workers.queue.connection import TIMEOUT_S, Connection, Shard, raise_any
+from tenterhook_workers.queue.connection import TIMEOUT_S, Connection, Shard
 from tenterhook_workers.queue.scripts import QUEUE_SCRIPTS
 
 PAUSES_CHANGED = "pauses changed"
@@ -10,11 +10,11 @@ PAUSES_CHANGED = "pauses changed"
 
 
 async def pause(connection: Connection, hook: str) -> None:
-    raise_any((await connection.ask_all(lambda shard: pause_in(shard, hook, math.inf)))[1])
+    await connection.from_all(lambda shard: pause_in(shard, hook, math.inf))
 
 
 async def resume(connection: Connection, hook: str) -> None:
-    raise_any((await connection.ask_all(lambda shard: pause_in(shard, hook, 0)))[1])
+    await connection.from_all(lambda shard: pause_in(shard, hook, 0))
 
 
 async def pause_in(shard: Shard, hook: str, seconds: float, timeout_s: float = TIMEOUT_S) -> None:

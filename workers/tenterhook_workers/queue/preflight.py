@@ -1,4 +1,4 @@
-"""What is checked of a Redis before it is trusted with events."""
+"""What is checked of a Redis before it is trusted with events, and while it is used."""
 
 import asyncio
 import logging
@@ -7,6 +7,8 @@ import ssl
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager, suppress
 from dataclasses import replace
+from itertools import count
+from operator import methodcaller
 from typing import Any
 
 from redis import exceptions
@@ -23,6 +25,7 @@ log = logging.getLogger("tenterhook")
 
 OLDEST_REDIS = 7
 _TIMEOUT_S = 2.0
+_WATCH_EVERY_S = 1.0
 _UPGRADE_TIMEOUT_S = 120.0
 _COVERAGE = "cluster-require-full-coverage"
 _NOTHING_TO_UPGRADE, _BOTH_FORMATS = -1, -2
@@ -76,9 +79,9 @@ async def prepare(connection: Connection) -> None:
     if await holds_format_1(connection):
         await _upgrade(connection)
     if len(connection.shards_up) == len(connection.shards):  # Or else one of them has confirmed the number.
-        await mark(connection)
+        await _mark(connection)
     connection.awaits_preflight = False
-    await connection.ask_all(lambda shard: check(shard, timeout_s=_TIMEOUT_S), connection.shards_up)
+    await connection.ask_all(lambda shard: _check(shard, timeout_s=_TIMEOUT_S), connection.shards_up)
     if connection.redis.connection_pool.connection_kwargs.get("ssl_check_hostname") is False:
         log.warning("the URL of %r turns off a check of its certificate, so another host could pose as it", connection)
     servers = {f"the primary {shard.node}": shard.redis for shard in connection.shards_up if shard.node}
@@ -87,7 +90,29 @@ async def prepare(connection: Connection) -> None:
     )
 
 
-async def mark(connection: Connection) -> None:
+async def keep_watching(connection: Connection) -> None:
+    """Looks at one shard a second, in turn, and at any that is away: has it come back, or lost data?"""
+
+    async def look_at(shard: Shard) -> None:
+        await _check(shard, _WATCH_EVERY_S)
+        if shard.loss_watch.has_untold_loss:
+            try:
+                await _mark(connection)
+            except (ConfigError, RedisUnavailable) as error:
+                log.error("%s", error)
+
+    errors: dict[Shard, RedisUnavailable] = {}
+    for turn in count():
+        if not connection.awaits_preflight:
+            shards, were_away = connection.shards, set(errors)
+            troubled = (shard for shard in shards if shard.is_away or shard.loss_watch.has_untold_loss)
+            _, errors = await connection.ask_all(look_at, {shards[turn % len(shards)], *were_away, *troubled})
+            for shard in were_away | errors.keys():
+                shard.report(errors.get(shard))
+        await asyncio.sleep(_WATCH_EVERY_S)
+
+
+async def _mark(connection: Connection) -> None:
     """Stores the format and the number of shards, unless they are there. Of two first users, one wins."""
     keys, shards = connection.keys, len(connection.shards)
     async with _asking(connection):
@@ -97,7 +122,7 @@ async def mark(connection: Connection) -> None:
     _divide(connection, await _get(connection, keys.shards) or b"%d" % shards)
 
 
-async def check(shard: Shard, timeout_s: float) -> None:
+async def _check(shard: Shard, timeout_s: float) -> None:
     """Whether it answers, and whether it has lost data since this process last looked."""
     watch = shard.loss_watch
     known = watch.known
@@ -126,10 +151,10 @@ async def _some_shard_confirms(connection: Connection, shards: int) -> bool:
     if shards != len(connection.shards):
         connection.divide(shards)
 
-    async def marked(shard: Shard) -> Any:
-        return await shard.call(lambda client: client.execute_command("HGET", shard.keys.state, "shards"), _TIMEOUT_S)  # type: ignore[no-untyped-call]
-
-    return b"%d" % shards in (await connection.ask_all(marked))[0].values()
+    marks, _ = await connection.ask_all(
+        lambda shard: shard.call(methodcaller("hget", shard.keys.state, "shards"), _TIMEOUT_S)
+    )
+    return b"%d" % shards in marks.values()
 
 
 async def _get(connection: Connection, key: str) -> bytes | None:

@@ -17,6 +17,7 @@ from tenterhook_workers.queue.connection import Connection, RedisFull, RedisUnav
 from tenterhook_workers.queue.envelope import Envelope
 from tenterhook_workers.queue.keys import line_name
 from tenterhook_workers.queue.scripts import QUEUE_SCRIPTS
+from tenterhook_workers.queue.snapshot import DROP_REASONS
 
 # Callers are promised an answer within a second.
 _DEADLINE_S = 0.8
@@ -24,7 +25,7 @@ _LINGER_S, _CROWDED_S, _ENOUGH = 0.005, 0.05, 32
 _PROBE_EVERY_S = 0.1
 _PUT_EVENTS = 512
 _PUT_BYTES = 4 * 1024 * 1024
-_DROP_REASONS = {ord("q"): "queue_full", ord("o"): "org_full", ord("r"): "redis_full"}
+_DROP_REASONS = {ord(reason[0]): reason for reason in DROP_REASONS}  # put.lua answers with its first letter.
 
 CountPut = Callable[[str, str, str | None, int], None]
 """Told of a point, an org, why its events were dropped if they were, and how many there were."""
@@ -70,11 +71,7 @@ class Producer:
     async def publish_bound(self) -> None:
         """A put of no events, so that `status` and `dead retry` know the bound before the first one."""
         connection = self._connection
-        published, errors = await connection.ask_all(
-            lambda shard: self._sender_of(shard).publish_bound(), connection.shards_up
-        )
-        if not published:
-            raise_any(errors)
+        await connection.from_any(lambda shard: self._sender_of(shard).publish_bound(), connection.shards_up)
 
     async def put(self, envelopes: Sequence[Envelope], *, may_be_partial: bool = False) -> list[int]:
         """Each is then in Redis or counted as dropped, or else it raises `RedisUnavailable`.

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 import msgpack
 
 from tenterhook_workers.queue.envelope import Entry
-from tenterhook_workers.queue.erasures import subject_of
+from tenterhook_workers.queue.keys import subject_of
 
 
 def org_of(entries: Iterable[Entry]) -> str:
@@ -25,7 +25,7 @@ class Parking(NamedTuple):
     line: str | None = None
 
 
-class Letter(NamedTuple):
+class NewLetter(NamedTuple):
     hook: str
     org_id: str
     summary: bytes
@@ -50,7 +50,7 @@ class Settlement:
     shares: list[dict[str, Any]] = field(default_factory=list)
     """Changes in the number of copies of the others."""
     parked: list[Parking] = field(default_factory=list)
-    buried: list[Letter] = field(default_factory=list)
+    buried: list[NewLetter] = field(default_factory=list)
     still_owed: bytes = b""
     alone: tuple[int, str] | None = None
     leave_to: str | None = None

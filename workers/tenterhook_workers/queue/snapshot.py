@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any, Self
 
-from tenterhook_workers.queue.connection import TIMEOUT_S, Connection, RedisUnavailable, Shard, raise_any
+from tenterhook_workers.queue.connection import TIMEOUT_S, Connection, RedisUnavailable, Shard
 from tenterhook_workers.queue.scripts import QUEUE_SCRIPTS
 
 DROP_REASONS = ("queue_full", "org_full", "redis_full")
@@ -149,7 +149,5 @@ def _eviction_rank(policy: str) -> tuple[bool, ...]:
 
 async def snapshot(connection: Connection, timeout_s: float = TIMEOUT_S) -> Snapshot:
     """Of the shards that answer. It raises if none does."""
-    replies, errors = await connection.ask_all(lambda shard: QUEUE_SCRIPTS.run(shard, "snapshot", timeout_s=timeout_s))
-    if not replies:
-        raise_any(errors)
+    replies, errors = await connection.from_any(lambda shard: QUEUE_SCRIPTS.run(shard, "snapshot", timeout_s=timeout_s))
     return Snapshot.of_all({shard: Snapshot.parse(reply) for shard, reply in replies.items()}, errors)

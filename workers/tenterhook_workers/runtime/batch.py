@@ -1,6 +1,7 @@
 """A batch that a worker holds, and the outcome of each of its pairs."""
 
 import asyncio
+import math
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterator, Sequence
 
@@ -12,13 +13,16 @@ from tenterhook_workers.queue.consumer import MAX_EVENTS, Taken
 from tenterhook_workers.queue.dead import HOOK_MISSING, UNREADABLE_ENTRY, Failure, failure_of, summarize
 from tenterhook_workers.queue.envelope import Entry
 from tenterhook_workers.queue.keys import line_name
-from tenterhook_workers.queue.settlement import Letter, Parking, Settlement, org_of
+from tenterhook_workers.queue.settlement import NewLetter, Parking, Settlement, org_of
+
+HooksAt = Callable[[str], Sequence[str]]
+"""This worker's hooks at a point, for an event that names none."""
 
 
 class Batch:
     """A pair is an entry's index and a hook's name. Each must be given one outcome."""
 
-    def __init__(self, taken: Taken, hooks_at: Callable[[str], Sequence[str]]) -> None:
+    def __init__(self, taken: Taken, hooks_at: HooksAt) -> None:
         self.id, self.token, self.deaths = taken.id, taken.token, taken.deaths
         self.entries: dict[int, Entry] = {}
         self.open_pairs = 0
@@ -87,7 +91,7 @@ class Batch:
         # Stored ready for `dead retry`: this hook alone, with all of its attempts ahead.
         stored, envelope = entry.for_hook(hook, 1, None).pack(), entry.envelope
         self._unsettled.buried.append(
-            Letter(hook, envelope.org_id, summary, stored, envelope.session_id, entry.time_us)
+            NewLetter(hook, envelope.org_id, summary, stored, envelope.session_id, entry.time_us)
         )
         self.succeed(index, hook)
 
@@ -123,7 +127,7 @@ class Batch:
         self._unsettled, self._retries = Settlement(self.id, self.token, step.step + 1), {}
         return step
 
-    def _admit(self, taken: Taken, hooks_at: Callable[[str], Sequence[str]]) -> None:
+    def _admit(self, taken: Taken, hooks_at: HooksAt) -> None:
         still_owed = dict(msgpack.unpackb(taken.owed)) if taken.owed else None
         for index, (data, time_us) in enumerate(zip(taken.entries, taken.times_us(), strict=True)):
             if not data:
@@ -134,7 +138,7 @@ class Batch:
                 owed = list(hooks_at(entry.envelope.point) if hooks is None else hooks)
                 self.entries[index] = entry
             except (ValueError, TypeError, KeyError):
-                self._unsettled.buried.append(Letter("", "", summarize(None, "", 0, UNREADABLE_ENTRY), data))
+                self._unsettled.buried.append(NewLetter("", "", summarize(None, "", 0, UNREADABLE_ENTRY), data))
                 owed = []
             if owed:
                 self._owed[index] = owed
@@ -195,3 +199,49 @@ class Batch:
         ]
         for index in step.cleared:
             self.entries.pop(index, None)
+
+
+class LineBatch(Batch):
+    """The first events of a line: one session's, for one hook with `order=`.
+
+    Its line waits until it is empty. So a pair that must wait is not copied out: it stays, with all behind it.
+    """
+
+    def __init__(self, taken: Taken, hooks_at: HooksAt) -> None:
+        super().__init__(taken._replace(owed=None), hooks_at)
+        self.waited_s = taken.line_waited_ms / 1000 if taken.line_waited_ms else 0.0
+        self._first_left = math.inf
+        self._left_to: str | None = None
+        self._delay_s = 0.0
+        for index, attempt in msgpack.unpackb(taken.owed) if taken.owed else ():
+            self._set_attempt(index, attempt)
+
+    def event_for(self, index: int, hook: Hook) -> Event | None:
+        if index > self._first_left:
+            self.defer(index, hook.name)
+            return None
+        return super().event_for(index, hook)
+
+    def retry(self, index: int, hook: str, delay_s: float, asked_s: int = 0) -> None:
+        self._set_attempt(index, self.entries[index].envelope.attempt + 1)
+        self._delay_s = max(self._delay_s, delay_s, asked_s)
+        self.defer(index, hook)
+
+    def defer(self, index: int, hook: str, chunk: int = MAX_EVENTS) -> None:
+        self._first_left, self._left_to = min(self._first_left, index), hook
+        self._count_outcome()
+
+    def settlement(self) -> Settlement:
+        step = super().settlement()
+        step.still_owed = msgpack.packb([(index, entry.envelope.attempt) for index, entry in self.entries.items()])
+        if step.is_last:
+            step.leave_to, step.leave_for_s = self._left_to, self._delay_s
+        return step
+
+    def _set_attempt(self, index: int, attempt: int) -> None:
+        if entry := self.entries.get(index):
+            self.entries[index] = entry._replace(envelope=entry.envelope._replace(attempt=attempt))
+
+
+def batch_of(taken: Taken, hooks_at: HooksAt) -> Batch:
+    return (Batch if taken.line_waited_ms is None else LineBatch)(taken, hooks_at)

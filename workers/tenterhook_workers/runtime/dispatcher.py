@@ -16,9 +16,8 @@ from tenterhook_workers.queue import pauses
 from tenterhook_workers.queue.connection import Connection, RedisUnavailable, Shard
 from tenterhook_workers.queue.consumer import Consumer, Taken, WorkerLimits
 from tenterhook_workers.queue.dead import WORKER_DIED, Failure
-from tenterhook_workers.runtime.batch import Batch
+from tenterhook_workers.runtime.batch import Batch, LineBatch, batch_of
 from tenterhook_workers.runtime.fleet_pauses import FleetPauses
-from tenterhook_workers.runtime.line_batch import LineBatch
 from tenterhook_workers.runtime.pacing import PacedLane
 from tenterhook_workers.runtime.turnstile import Turnstile
 
@@ -111,8 +110,7 @@ class Dispatcher:
         self, consumer: Consumer, taken: Taken, *, from_backlog: bool = False, bury_as: Failure | None = None
     ) -> Batch:
         """Takes charge of a batch at once, so that `has_room` is up to date, and sees it through in a task."""
-        kind = Batch if taken.line_waited_ms is None else LineBatch
-        batch = kind(taken, lambda point: self._names_at.get(point, ()))
+        batch = batch_of(taken, lambda point: self._names_at.get(point, ()))
         self.held[batch] = consumer
         if batch.alone:
             index, hook = batch.alone

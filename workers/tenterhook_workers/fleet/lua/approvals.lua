@@ -3,12 +3,10 @@
 -- A request is the start of its notices, and a decision is their end. Both are JSON that is never read here.
 local CALLS, STATES, REQUESTS = prefix .. 'approvals:calls', prefix .. 'approvals:states', prefix .. 'approvals:requests'
 local ENDS, PENDING, BYTES = prefix .. 'approvals:ends', prefix .. 'approvals:pending', prefix .. 'approvals:bytes'
-local NOTICES, NOTICES_KEPT_MS = prefix .. 'notices', 7 * 86400000
 -- Keys outlive their last approval by this much, so that a front end can report that it expired.
 local GRACE_MS, OVERHEAD_BYTES, PAGE = 3600000, 1024, 100
 
 local function pending_key(org) return PENDING .. ':' .. org end
-local function highest(key) return tonumber(redis.call('ZRANGE', key, -1, -1, 'WITHSCORES')[2]) or 0 end
 
 local function stored(id)
   local found = id and redis.call('HGET', STATES, id)
@@ -40,10 +38,7 @@ end
 
 local function report(id, approval, ending)
   local request = approval.is_reported and redis.call('HGET', REQUESTS, id)
-  if not request then return end
-  redis.call('ZADD', NOTICES, now_us, '[' .. request .. ',' .. ending .. ']')
-  redis.call('PEXPIRE', NOTICES, NOTICES_KEPT_MS)
-  redis.call('SPUBLISH', NOTICES, '')
+  if request then post_notice('[' .. request .. ',' .. ending .. ']') end
 end
 
 -- The arguments are kept only for as long as someone may need to read them.

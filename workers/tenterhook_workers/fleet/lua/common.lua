@@ -7,7 +7,15 @@ local this_minute = math.floor(now_ms / 60000)
 
 local function minute_key(kind, minute) return prefix .. 'summary:' .. kind .. ':' .. minute end
 local function keep(key) redis.call('PEXPIRE', key, SUMMARY_MS + 120000) end
+local function highest(key) return tonumber(redis.call('ZRANGE', key, -1, -1, 'WITHSCORES')[2]) or 0 end
 local function subject_of(org, session) return redis.sha1hex(#org .. ' ' .. org .. session) end
+
+local NOTICES, NOTICES_KEPT_MS = prefix .. 'notices', 7 * 86400000
+local function post_notice(notice)
+  redis.call('ZADD', NOTICES, now_us, notice)
+  redis.call('PEXPIRE', NOTICES, NOTICES_KEPT_MS)
+  redis.call('SPUBLISH', NOTICES, '')
+end
 
 -- A denial is a digest of its source, which is its org and hook, and then JSON. Its score is a number from the clock.
 local DENIALS, DENIALS_GAP = prefix .. 'summary:denial-list', prefix .. 'summary:denial-gap'

@@ -12,7 +12,6 @@ local last_read, page = ARGV[5], tonumber(ARGV[6])
 local slots, counted_before = {}, state('counted')
 local counted, fitted = counted_before, {}
 
-local function highest(key) return tonumber(redis.call('ZRANGE', key, -1, -1, 'WITHSCORES')[2]) or 0 end
 local function end_of(slot) return string.match(slot, '^%d+') end
 local function owners_key(slot) return prefix .. 'counters:owners:' .. end_of(slot) end
 local function labels_key(slot) return prefix .. 'counters:labels:' .. end_of(slot) end

@@ -1,14 +1,11 @@
 #!lua flags=allow-oom
 -- Events that wait for a front end to queue them. ARGV: prefix, an action, and its arguments.
-local NOTICES, KEPT_MS = prefix .. 'notices', 7 * 86400000
 local action = ARGV[2]
 
 if action == 'post_once' then -- The event's id, until when it is not to be posted again, the notice, the bound.
   if redis.call('ZCARD', NOTICES) < tonumber(ARGV[6]) and ARGV[4] * 1000 > now_ms
     and redis.call('SET', NOTICES .. ':posted:' .. ARGV[3], '', 'NX', 'EXAT', ARGV[4]) then
-    redis.call('ZADD', NOTICES, now_us, ARGV[5])
-    redis.call('PEXPIRE', NOTICES, KEPT_MS)
-    redis.call('SPUBLISH', NOTICES, '')
+    post_notice(ARGV[5])
   end
   return
 end

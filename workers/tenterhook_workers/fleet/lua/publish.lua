@@ -48,7 +48,7 @@ end
 
 local has_gap = summary.has_gap
 if #summary.denials > 0 then
-  local number = math.max(now_us, tonumber(redis.call('ZRANGE', DENIALS, -1, -1, 'WITHSCORES')[2]) or 0)
+  local number = math.max(now_us, highest(DENIALS))
   for _, denial in ipairs(summary.denials) do
     local org, session, hook, happened_ms, json = unpack(denial)
     local source = string.sub(subject_of(org, hook), 1, SOURCE_LENGTH)

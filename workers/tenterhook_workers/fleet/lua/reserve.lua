@@ -6,5 +6,5 @@ local key = prefix .. 'rate:' .. ARGV[2]
 local begins_us = tonumber(redis.call('GET', key)) or 0
 if begins_us < now_us - ARGV[4] then begins_us = now_us end
 local ends_us = begins_us + ARGV[3]
-redis.call('SET', key, string.format('%.0f', ends_us), 'PXAT', math.ceil((ends_us + ARGV[4]) / 1000) + 1)
+redis.call('SET', key, digits(ends_us), 'PXAT', math.ceil((ends_us + ARGV[4]) / 1000) + 1)
 return math.max(0, begins_us - now_us)

@@ -1,4 +1,4 @@
 #!lua flags=allow-oom
 -- Adds to the timeline. ARGV: prefix, a sample (see samples.py).
 redis.call('XADD', TIMELINE, 'MAXLEN', SUMMARY_MS / SAMPLE_MS, '*', 'sample', ARGV[2])
-redis.call('PEXPIRE', TIMELINE, SUMMARY_MS + 120000)
+keep(TIMELINE)
