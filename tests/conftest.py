@@ -1,5 +1,6 @@
 import os
 import shutil
+import subprocess
 import uuid
 from pathlib import Path
 
@@ -7,7 +8,8 @@ import pytest
 from hypothesis import settings
 
 from tests.support.cluster import Cluster
-from tests.support.processes import Fleet, RedisServer
+from tests.support.processes import ROOT, Fleet, RedisServer
+from tests.support.queue import Queue
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 settings.load_profile("seeded")
@@ -45,6 +47,15 @@ def fleet(tmp_path, shared_redis):
     fleet.close()
 
 
+@pytest.fixture
+async def open_queue(fleet):
+    """Makes a `Queue` on the fleet's Redis of that moment. They are closed before the Redis is."""
+    queues = []
+    yield lambda shards=None: queues.append(Queue(fleet, shards)) or queues[-1]
+    for queue in queues:
+        await queue.close()
+
+
 @pytest.fixture(scope="module")
 def module_fleet(tmp_path_factory, shared_redis):
     fleet = Fleet(tmp_path_factory.mktemp("fleet"), shared_redis, uuid.uuid4().hex)
@@ -74,3 +85,16 @@ def program():
         return os.environ.get(name) or shutil.which(name) or _lacking(name)
 
     return find
+
+
+@pytest.fixture
+def old(tmp_path_factory, program):
+    """The variables with which a process runs the first release, which wrote format 1."""
+    release, packages = "e71ded0", ("sdk", "workers", "service")
+    directory = tmp_path_factory.mktemp("release")
+    command = [program("git"), "archive", release, *packages]
+    archive = subprocess.run(command, cwd=ROOT, capture_output=True)
+    if archive.returncode:
+        pytest.skip(f"needs commit {release} in the history")
+    subprocess.run(["tar", "-xC", directory], input=archive.stdout, check=True)
+    return {"PYTHONPATH": os.pathsep.join(str(directory / each) for each in packages)}

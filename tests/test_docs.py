@@ -11,15 +11,14 @@ address stands for a scripted one, which repeats the last message.
 """
 
 import re
-from pathlib import Path
 
 import click
 import pytest
 
 from tenterhook_service.cli import main
 from tests.support.examples import RUN, Reader, blocks, check_unrun, commands, reason_not_to_run
+from tests.support.processes import ROOT
 
-ROOT = Path(__file__).parent.parent
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").rglob("*.md"))]
 GUIDES = [ROOT / "docs/tutorial.md", *sorted((ROOT / "docs/how-to").glob("*.md"))]
 # In tests/docs/test_guides.py, since they need a browser or an earlier release.

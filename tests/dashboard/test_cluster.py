@@ -6,7 +6,7 @@ from playwright.sync_api import expect
 from tenterhook import Client
 from tenterhook_workers.queue.shards import number_of
 from tests.dashboard.test_page import card, rows
-from tests.support.cluster import Cluster
+from tests.support.cluster import own_cluster
 
 pytestmark = pytest.mark.slow
 
@@ -14,8 +14,7 @@ pytestmark = pytest.mark.slow
 @pytest.fixture(scope="module")
 def troubled(module_fleet):
     fleet = module_fleet
-    fleet.redis = cluster = fleet.adopt(Cluster(fleet.directory / "cluster"))
-    fleet.url = cluster.url
+    cluster = own_cluster(fleet)
     fleet.hooks("@hooks.post_tool_call\ndef audit(event): ...")
     front_end = fleet.front_end("--max-queued", 120)
     with Client(front_end.target, timeout=60, flush_timeout=60) as client:

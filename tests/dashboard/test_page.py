@@ -12,7 +12,7 @@ from playwright.sync_api import expect
 
 from tenterhook import Client, Denied, HookFailed, NeedsApproval
 from tests.dashboard.proxy import PrefixProxy
-from tests.end_to_end.test_dashboard import MARKUP, TOKEN, ask
+from tests.dashboard.test_api import MARKUP, TOKEN
 from tests.support.model_apis import Completions
 from tests.support.upstream import Upstream, call
 from tests.support.waiting import until
@@ -75,8 +75,8 @@ def world(module_fleet):
         for ids in ("acme", "support", "s-1"), (LONG, LONG, LONG):
             live_a_little(client.session(org_id=ids[0], agent_id=ids[1], session_id=ids[2]))
         client.flush()
-        until(lambda: sum(each["calls"] for each in ask(front_end, "/api/sessions?org=acme")[1]["sessions"]) == 4)
-        until(lambda: len(ask(front_end, "/api/denials")[1]["denials"]) >= 3)
+        until(lambda: sum(each["calls"] for each in front_end.ask("/api/sessions?org=acme")[1]["sessions"]) == 4)
+        until(lambda: len(front_end.ask("/api/denials")[1]["denials"]) >= 3)
         fleet.drained()
         url = f"http://{front_end.http}/"
         yield SimpleNamespace(fleet=fleet, front_end=front_end, guarded=guarded.ready(), client=client, url=url)
@@ -98,7 +98,7 @@ def org(world):
     session = world.client.session(org_id=name, agent_id="agent", session_id=f"session-of-{name}")
 
     def letters():
-        return ask(world.front_end, f"/api/letters/count?org={name}")[1]["count"]
+        return world.front_end.ask(f"/api/letters/count?org={name}")[1]["count"]
 
     def bury(count, **fields):
         wanted = letters() + count
@@ -180,7 +180,7 @@ def test_a_long_session_comes_in_pages(page, world):
     session = world.client.session(org_id="acme", agent_id="support")
     for number in range(205):
         session.fire("pre_tool_call", {"ToolName": f"tool-{number}", "Arguments": {}})
-    until(lambda: ask(world.front_end, f"/api/session?org=acme&id={session.session_id}")[1].get("total") == 205)
+    until(lambda: world.front_end.ask(f"/api/session?org=acme&id={session.session_id}")[1].get("total") == 205)
     page.show(world.url, "session", org="acme", id=session.session_id)
     link(page, "Later").click()
     expect(page.locator(".timeline code")).to_have_text([f"tool-{number}" for number in range(200, 205)])
@@ -198,7 +198,7 @@ def test_a_timeline_shows_whatever_a_caller_sent(page, world):
     session.fire("pre_llm_call", {"Model": "gpt-4o", "Messages": messages})
     session.emit("post_llm_call", {"Model": "gpt-4o", "InputTokens": 2**60, "OutputTokens": 1})
     session.emit("on_error", {"Stage": "tool", "ErrorType": "Boom", "Message": ""})
-    until(lambda: ask(world.front_end, f"/api/session?org=odd&id={session.session_id}")[1].get("total") == 3)
+    until(lambda: world.front_end.ask(f"/api/session?org=odd&id={session.session_id}")[1].get("total") == 3)
     page.show(world.url, "session", org="odd", id=session.session_id)
     for text in ("a part", '"src": "x"', str(BIG), '"odd": 1', '"name": 7', '"no role": true', "Boom", "tokens in"):
         expect(card(page, "Timeline")).to_contain_text(text)
@@ -207,7 +207,7 @@ def test_a_timeline_shows_whatever_a_caller_sent(page, world):
 
 
 def test_search_takes_an_org_a_session_or_an_event(page, world, org):
-    event = ask(world.front_end, "/api/denials?org=acme&code=tool_not_allowed")[1]["denials"][0]["id"]
+    event = world.front_end.ask("/api/denials?org=acme&code=tool_not_allowed")[1]["denials"][0]["id"]
     page.show(world.url, "nowhere")
     expect(page.locator("h1")).to_have_text("No such view")
     page.keyboard.press("/")
@@ -227,7 +227,7 @@ def test_denials_are_filtered_and_paged_and_explain_a_session_that_is_not_record
     for number in range(55):
         with suppress(Denied):
             org.session.fire("pre_llm_call", {"Model": f"no {number} {MARKUP}"})
-    until(lambda: "no 54 " in json.dumps(ask(world.front_end, f"/api/denials?org={org.id}")))
+    until(lambda: "no 54 " in json.dumps(world.front_end.ask(f"/api/denials?org={org.id}")))
     page.show(world.url, "denials")
     page.get_by_label("Org", exact=True).fill(org.id)
     page.keyboard.press("Enter")
@@ -275,8 +275,8 @@ def test_a_double_click_retries_one_letter_and_a_second_retry_says_it_has_gone(p
     button(first, re.compile("Retry")).dblclick(delay=100)
     expect(first).to_contain_text("Queued again.")
     assert (len(org.audited()), org.letters()) == (1, 2)
-    elsewhere = ask(world.front_end, f"/api/dead?org={org.id}")[1][0]["id"]
-    ask(world.front_end, f"/api/dead/{elsewhere}/retry", "POST", X_Tenterhook_Action="1")
+    elsewhere = world.front_end.ask(f"/api/dead?org={org.id}")[1][0]["id"]
+    world.front_end.ask(f"/api/dead/{elsewhere}/retry", "POST", X_Tenterhook_Action="1")
     button(second, f"Retry {elsewhere}").click()
     expect(second).to_contain_text("It has gone")
     assert len(org.audited()) == 2
@@ -317,7 +317,7 @@ def test_a_filters_letters_are_retried_or_purged_together_after_a_confirmation(p
     confirm(page, "Retry 2")
     expect(card(page, "Dead letters")).to_contain_text(re.compile("Queued 2 again.*No dead letter matches"))
     assert len(org.audited()) == 2
-    assert len(ask(world.front_end, "/api/dead?org=acme")[1]) == 1
+    assert len(world.front_end.ask("/api/dead?org=acme")[1]) == 1
 
 
 def test_a_hook_is_paused_and_resumed(page, world, org):
@@ -461,7 +461,7 @@ TOO_WIDE = """() => [document.documentElement, ...document.querySelectorAll("sec
 
 
 def test_every_view_fits_a_desktop_and_a_phone_with_the_longest_ids(page, world):
-    letter = ask(world.front_end, f"/api/dead?org={LONG}")[1][0]["id"]
+    letter = world.front_end.ask(f"/api/dead?org={LONG}")[1][0]["id"]
     views = [(view, {}) for view in ("", "orgs", "traffic", "fleet")]
     views += [(view, {"org": LONG}) for view in ("sessions", "denials", "letters", "approvals")]
     views += [("session", {"org": LONG, "id": LONG}), ("org", {"id": LONG}), ("search", {"q": LONG})]

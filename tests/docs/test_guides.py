@@ -1,14 +1,12 @@
 """The guides that need more than tests/test_docs.py gives a page."""
 
-import json
-
 import pytest
 from playwright.sync_api import expect
 
 from tenterhook import Client
-from tests.faults.test_upgrade import old  # noqa: F401
 from tests.support.browser import chromium
-from tests.support.examples import ROOT, Reader, blocks
+from tests.support.examples import Reader, blocks
+from tests.support.processes import ROOT
 
 pytestmark = pytest.mark.slow
 
@@ -29,14 +27,14 @@ def test_the_tutorial_runs_and_its_denial_is_on_the_dashboard(fleet, program):
     reader.stop()
 
 
-def test_the_upgrade_runs_what_an_earlier_release_queued(fleet, program, old):  # noqa: F811
+def test_the_upgrade_runs_what_an_earlier_release_queued(fleet, program, old):
     fleet.own_redis("--repl-diskless-sync-delay", "0")
     fleet.hooks("hooks.post_tool_call(lambda event: note(result=event.result), name='audit')")
     old_front_end = fleet.front_end(env=old)
     with Client(old_front_end.target, flush_timeout=60) as client:
         for number in range(3):
             client.session(org_id="acme", agent_id="support").emit("post_tool_call", {"Result": number})
-    assert json.loads(fleet.run("status", "--json").stdout)["events"] == 3
+    assert fleet.status()["events"] == 3
 
     reader = Reader(fleet, program)
     reader.follow(blocks(ROOT / "docs/how-to/upgrade.md"))

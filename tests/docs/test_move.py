@@ -7,9 +7,8 @@ import shlex
 import pytest
 
 from tenterhook import Client, Denied, NeedsApproval
-from tests.support.cluster import Cluster
-from tests.support.examples import ROOT
-from tests.support.processes import free_port
+from tests.support.cluster import own_cluster
+from tests.support.processes import ROOT, free_port
 from tests.support.waiting import until
 
 pytestmark = pytest.mark.slow
@@ -54,9 +53,8 @@ def refund(session, amount):
 
 @pytest.mark.parametrize("section", [TO_A_CLUSTER, TO_MORE_SHARDS], ids=["to a Cluster", "to more shards"])
 def test_a_move_loses_nothing(fleet, section):
-    fleet.namespace, cluster = "default", fleet.adopt(Cluster(fleet.directory / "cluster"))
+    fleet.namespace, cluster = "default", own_cluster(fleet)
     old = fleet.own_redis() if section is TO_A_CLUSTER else cluster
-    fleet.redis, fleet.url = old, old.url
     section = section.replace("redis://old:6379", old.url).replace("redis://cluster:6379", cluster.url)
     move, serve, worker, status = map(shlex.split, re.findall(r"^ *\$ tenterhook (.*)", section, re.MULTILINE))
     new = status[1:]

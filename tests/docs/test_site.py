@@ -4,7 +4,7 @@ import re
 
 import pytest
 
-from tests.support.examples import ROOT
+from tests.support.processes import ROOT
 
 DOCS = ROOT / "docs"
 

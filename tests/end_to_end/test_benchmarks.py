@@ -2,11 +2,11 @@ import json
 import os
 import subprocess
 import sys
-from pathlib import Path
 
 import pytest
 
 from benchmarks.measures import MEASURES
+from tests.support.processes import ROOT
 
 # The others install the peers or start dozens of processes, so they run with TEST_LONG=1.
 NAMES = list(MEASURES) if os.environ.get("TEST_LONG") else ["fire_hook", "fire_hook_async", "memory"]
@@ -21,7 +21,7 @@ def test_a_quick_run_reports_each_measure(tmp_path, program):
     program("h2load")
     figures = tmp_path / "figures.json"
     command = [sys.executable, "-m", "benchmarks", "--quick", "--json", figures, *NAMES]
-    with subprocess.Popen(command, cwd=Path(__file__).parents[2], stdout=subprocess.PIPE, text=True) as run:
+    with subprocess.Popen(command, cwd=ROOT, stdout=subprocess.PIPE, text=True) as run:
         try:
             table, _ = run.communicate(timeout=550)
         finally:

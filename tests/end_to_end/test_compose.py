@@ -12,17 +12,16 @@ import pytest
 import redis
 
 from tenterhook_service.process.private_redis import find_program
-from tests.support.processes import TENTERHOOK, Process, Service, clean_environment, free_port
+from tests.support.processes import ROOT, TENTERHOOK, Process, Service, clean_environment, free_port
 from tests.support.upstream import Answer, Upstream, call
 from tests.support.v0alpha1 import Stub, failure
 from tests.support.waiting import until
 
-ROOT = Path(__file__).parents[2]
 DOCKERFILE = (ROOT / "Dockerfile").read_text()
 
 
-def services_in(directory, program, *more_files):
-    command = [program("docker-compose"), "--file", "compose.yaml", *more_files, "config", "--format", "json"]
+def services_in(directory, program, *flags):
+    command = [program("docker-compose"), "--file", "compose.yaml", *flags, "config", "--format", "json"]
     variables = clean_environment(HOOKS_DIR="", CONFIG_DIR="")
     done = subprocess.run(command, cwd=directory, env=variables, capture_output=True, text=True)
     assert (done.returncode, done.stderr) == (0, "")
@@ -225,17 +224,7 @@ def test_the_image_does_not_run_as_root(services):
 
 
 def test_the_monitoring_profile_mounts_files_that_exist(program):
-    command = [
-        program("docker-compose"),
-        "--file",
-        "compose.yaml",
-        "--profile",
-        "monitoring",
-        "config",
-        "--format",
-        "json",
-    ]
-    services = json.loads(subprocess.run(command, cwd=ROOT, capture_output=True, check=True).stdout)["services"]
+    services = services_in(ROOT, program, "--profile", "monitoring")
     for name in ("prometheus", "grafana"):
         assert all(Path(each["source"]).exists() for each in services[name]["volumes"])
         assert [each["host_ip"] for each in services[name]["ports"]] == ["127.0.0.1"]
@@ -265,8 +254,8 @@ def test_the_cluster_example_forms_a_cluster_that_the_fleet_uses(checkout, progr
     fleet.hooks("@hooks.post_tool_call\ndef audit(event): note()")
     worker = fleet.worker(wait=False)
     with Stub(fleet.front_end().target) as stub:
-        until(lambda: not any(shard["error"] for shard in json.loads(fleet.run("status", "--json").stdout)["shards"]))
+        until(lambda: not any(shard["error"] for shard in fleet.status()["shards"]))
         stub.emit_many([{}] * 100)
     until(lambda: len(fleet.notes()) == 100)
     assert " Set " not in worker.log
-    assert len({shard["node"] for shard in json.loads(fleet.run("status", "--json").stdout)["shards"]}) == 3
+    assert len({shard["node"] for shard in fleet.status()["shards"]}) == 3

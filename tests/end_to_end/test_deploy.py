@@ -5,7 +5,6 @@ import re
 import subprocess
 import urllib.parse
 import urllib.request
-from pathlib import Path
 
 import kubernetes_validate
 import pytest
@@ -13,12 +12,11 @@ import yaml
 
 from tenterhook.host import POINTS
 from tenterhook_service.config.settings import SETTINGS, variable_of
-from tests.support.processes import Process, free_port
+from tests.support.processes import ROOT, Process, free_port, open_url
 from tests.support.upstream import call
 from tests.support.v0alpha1 import Stub
 from tests.support.waiting import until
 
-ROOT = Path(__file__).parents[2]
 PROMETHEUS = ROOT / "deploy/prometheus"
 MANIFESTS = list(yaml.safe_load_all((ROOT / "deploy/kubernetes/tenterhook.yaml").read_text()))
 HOOKS = """
@@ -69,7 +67,7 @@ def test_a_real_prometheus_answers_every_query_and_fires_on_a_flood(fleet, progr
     def query(expression):
         expression = expression.replace("$namespace", ".*").replace("$__rate_interval", "1m")
         url = f"http://{address}/api/v1/query?{urllib.parse.urlencode({'query': expression})}"
-        with urllib.request.build_opener(urllib.request.ProxyHandler({})).open(url) as response:
+        with open_url(url) as response:
             return [each["value"][1] for each in json.load(response)["data"]["result"] if each["value"][1] != "NaN"]
 
     panels = json.loads((ROOT / "deploy/grafana/tenterhook.json").read_text())["panels"]

@@ -1,17 +1,13 @@
 """`tenterhook-sdk`: the client alone. The install needs a package index."""
 
-import subprocess
 import sys
 import tomllib
 import venv
-from pathlib import Path
 
 import pytest
 from hatchling.builders.wheel import WheelBuilder
 
-from tests.support.processes import clean_environment
-
-ROOT = Path(__file__).parents[2]
+from tests.support.processes import ROOT, output_of
 
 AGENT = """
 import importlib.metadata, sys
@@ -30,13 +26,6 @@ for target, wire in ((sys.argv[1], "v1"), (sys.argv[1], "v0alpha1"), (hooks, "v1
 """
 
 
-def run(*command, cwd):
-    variables = {key: value for key, value in clean_environment().items() if key != "PYTHONPATH"}
-    done = subprocess.run(command, cwd=cwd, env=variables, capture_output=True, text=True)
-    assert done.returncode == 0, done.stdout + done.stderr
-    return done.stdout
-
-
 @pytest.mark.timeout(400)
 @pytest.mark.slow
 def test_the_sdk_alone_works_on_the_oldest_protobuf_and_grpc(fleet):
@@ -52,10 +41,10 @@ def test_the_sdk_alone_works_on_the_oldest_protobuf_and_grpc(fleet):
     venv.create(fleet.directory / "venv", symlinks=True)
     python = fleet.directory / "venv/bin/python"
     wanted = [ROOT / "sdk", "protobuf==5.29.*", "grpcio==1.71.*"]
-    run(sys.executable, "-m", "pip", "--python", python, "install", "--no-compile", *wanted, cwd=fleet.directory)
+    output_of(sys.executable, "-m", "pip", "--python", python, "install", "--no-compile", *wanted, cwd=fleet.directory)
     fleet.worker(wait=False)
 
-    installed, version = run(python, "-c", AGENT, fleet.front_end().target, cwd=fleet.directory).splitlines()
+    installed, version = output_of(python, "-c", AGENT, fleet.front_end().target, cwd=fleet.directory).splitlines()
     assert installed.split() == [
         "googleapis-common-protos",
         "grpcio",
@@ -70,7 +59,7 @@ def test_the_sdk_alone_works_on_the_oldest_protobuf_and_grpc(fleet):
 
 
 def test_importing_it_loads_nothing_heavy(tmp_path):
-    loaded = run(sys.executable, "-c", "import sys, tenterhook; print(*sys.modules)", cwd=tmp_path).split()
+    loaded = output_of(sys.executable, "-c", "import sys, tenterhook; print(*sys.modules)", cwd=tmp_path).split()
     assert not {"redis", "arq", "grpc", "google.protobuf"} & set(loaded)
 
 

@@ -37,11 +37,6 @@ async def audit(event):
 """
 
 
-def serve(fleet, *arguments):
-    addresses = ["--listen", "127.0.0.1:0", "--http", "127.0.0.1:0"]
-    return fleet.start("serve", "--hooks", "hooks.py", *addresses, *arguments).ready()
-
-
 def total(front_ends, name, **labels):
     return sum(each.metric(name, **labels) or 0 for each in front_ends)
 
@@ -77,7 +72,7 @@ def audited(notes):
 def test_an_agent_gets_the_right_verdict_on_every_call_and_every_event_is_delivered(fleet, conversations):
     fleet.hooks(HOOKS)
     workers = [fleet.worker() for _ in range(2)]
-    front_ends = [serve(fleet) for _ in range(2)]
+    front_ends = [fleet.front_end(defaults=True) for _ in range(2)]
     answers, overruns = Counter(), 0
 
     def fire(point, payload):
@@ -120,7 +115,7 @@ def test_a_guard_within_30_ms_is_heard_and_one_past_it_fails_the_call(fleet):
             await asyncio.sleep(event.payload["Seconds"])
             return {"Model": "small"}
     """)
-    with Client(serve(fleet).target) as client:
+    with Client(fleet.front_end(defaults=True).target) as client:
         # A busy machine only makes a hook slower: the first can take several tries, and the second can never pass.
         assert until(lambda: verdict(client, "pre_llm_call", {"Seconds": 0.02})) == {"Seconds": 0.02, "Model": "small"}
         assert [verdict(client, "pre_llm_call", {"Seconds": 0.035}) for _ in range(10)] == [None] * 10
@@ -130,7 +125,7 @@ def test_a_guard_within_30_ms_is_heard_and_one_past_it_fails_the_call(fleet):
 def test_recorded_conversations_through_two_front_ends_and_two_workers(fleet, traces, conversations):
     fleet.hooks(HOOKS)
     workers = [fleet.worker() for _ in range(2)]
-    front_ends = [serve(fleet) for _ in range(2)]
+    front_ends = [fleet.front_end(defaults=True) for _ in range(2)]
     targets = ",".join(each.target for each in front_ends)
     command = [*TENTERHOOK, "replay", traces, "--json", "--wire", "v0alpha1", "--target", targets]
     done = subprocess.run(command, cwd=fleet.directory, env=fleet.environment(), capture_output=True, text=True)
@@ -139,10 +134,8 @@ def test_recorded_conversations_through_two_front_ends_and_two_workers(fleet, tr
     fleet.drained()
 
     guarded, queued = report["points"]["pre_llm_call"], report["points"]["post_tool_call"]
-    assert (guarded["calls"], guarded["denied"]) == (
-        1163 + 100,
-        0,
-    )  # Each conversation ends with a request that has no reply.
+    # Each conversation ends with a request that has no reply.
+    assert (guarded["calls"], guarded["denied"]) == (1163 + 100, 0)
     assert (queued["calls"], queued["denied"], queued["errors"]) == (577, 0, 0)
     # A conversation is one session here, so three overruns in a row disable the hook for the rest of it.
     assert {each["cause"] for each in report["refusals"]} <= {"timeout", "disabled"}
@@ -166,7 +159,7 @@ def test_recorded_conversations_through_two_front_ends_and_two_workers(fleet, tr
 @pytest.mark.slow
 def test_the_bound_holds_exactly_across_two_front_ends(fleet):
     fleet.hooks(HOOKS)
-    front_ends = [serve(fleet, "--max-queued", "1000") for _ in range(2)]
+    front_ends = [fleet.front_end("--max-queued", "1000", defaults=True) for _ in range(2)]
     logs = [each.log for each in front_ends]
 
     def flood(front_end):
@@ -180,7 +173,7 @@ def test_the_bound_holds_exactly_across_two_front_ends(fleet):
     assert total(front_ends, "tenterhook_events_dropped_total", point="post_tool_call", reason="queue_full") == 4000
     assert [each.metric("tenterhook_queue_events") for each in front_ends] == [1000, 1000]
     assert [each.log for each in front_ends] == logs
-    status = json.loads(fleet.run("status", "--json").stdout)
+    status = fleet.status()
     assert (status["events"], status["max_queued"], status["dropped"]["queue_full"]) == (1000, 1000, 4000)
     assert "4,000 queue_full" in fleet.run("status").stdout
 

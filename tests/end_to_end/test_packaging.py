@@ -3,7 +3,6 @@
 import re
 import shlex
 import shutil
-import subprocess
 import sys
 import venv
 import zipfile
@@ -11,25 +10,13 @@ from pathlib import Path
 
 import pytest
 
-from tests.support.processes import clean_environment
-
-ROOT = Path(__file__).parents[2]
+from tests.support.processes import ROOT, output_of
 
 pytestmark = [pytest.mark.slow, pytest.mark.timeout(400)]
 
 
-def run(*command, cwd):
-    # PYTHONPATH could expose the checkout, and a git hook's GIT_DIR could aim our commit at it.
-    leaks = ("PYTHONPATH", "GIT_DIR", "GIT_INDEX_FILE", "GIT_WORK_TREE")
-    variables = {key: value for key, value in clean_environment().items() if key not in leaks}
-    variables["PYTHONDONTWRITEBYTECODE"] = ""  # We install without compiling, so let imports cache.
-    done = subprocess.run([*map(str, command)], cwd=cwd, env=variables, capture_output=True, text=True)
-    assert done.returncode == 0, done.stdout + done.stderr
-    return done.stdout
-
-
 def pip(environment, *arguments, cwd):
-    run(sys.executable, "-m", "pip", "--python", environment / "bin" / "python", *arguments, cwd=cwd)
+    output_of(sys.executable, "-m", "pip", "--python", environment / "bin" / "python", *arguments, cwd=cwd)
 
 
 @pytest.fixture(scope="module")
@@ -38,15 +25,15 @@ def source(tmp_path_factory, program):
     git, directory = program("git"), tmp_path_factory.mktemp("source")
     ignored = shutil.ignore_patterns(".git", ".venv", ".tools", ".*_cache", ".hypothesis", "__pycache__")
     shutil.copytree(ROOT, directory, ignore=ignored, dirs_exist_ok=True, symlinks=True)
-    run(git, "init", cwd=directory)
-    run(git, "add", ".", cwd=directory)
+    output_of(git, "init", cwd=directory)
+    output_of(git, "add", ".", cwd=directory)
     identity = ["-c", "user.name=Test", "-c", "user.email=test@example.com", "-c", "commit.gpgsign=false"]
-    run(git, *identity, "commit", "--message", "Snapshot", cwd=directory)
+    output_of(git, *identity, "commit", "--message", "Snapshot", cwd=directory)
     return directory
 
 
 def build_wheel(directory, output, *options):
-    run(sys.executable, "-m", "build", "--outdir", output, *options, cwd=directory)
+    output_of(sys.executable, "-m", "build", "--outdir", output, *options, cwd=directory)
     (wheel,) = output.glob("*.whl")
     return wheel
 
@@ -68,12 +55,12 @@ def environment(tmp_path_factory):
 @pytest.mark.parametrize("way", ["directory", "wheel", "git"])
 def test_the_demo_runs_from_another_directory(way, source, wheel, environment, tmp_path):
     find = "import importlib.util; print(importlib.util.find_spec('tenterhook_service'))"
-    assert run(environment / "bin" / "python", "-c", find, cwd=tmp_path) == "None\n"
+    assert output_of(environment / "bin" / "python", "-c", find, cwd=tmp_path) == "None\n"
 
     target = {"directory": ".", "wheel": wheel, "git": f"git+{source.as_uri()}"}[way]
     pip(environment, "install", "--no-compile", target, cwd=source)
     try:
-        shown = run(environment / "bin" / "tenterhook", "demo", cwd=tmp_path)
+        shown = output_of(environment / "bin" / "tenterhook", "demo", cwd=tmp_path)
     finally:
         pip(environment, "uninstall", "--yes", "tenterhook", cwd=tmp_path)
 

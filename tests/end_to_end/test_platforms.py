@@ -2,13 +2,13 @@
 
 import sysconfig
 import tomllib
-from pathlib import Path
 
 import pytest
 from hatchling.builders.wheel import WheelBuilder
 from packaging.requirements import Requirement
 
-ROOT = Path(__file__).parents[2]
+from tests.support.processes import ROOT
+
 CEL, RE2 = "cel-expr-python", "google-re2"
 LINUX = {"sys_platform": "linux", "platform_machine": "x86_64", "platform_version": "#1 SMP", "python_version": "3.13"}
 

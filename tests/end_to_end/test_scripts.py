@@ -4,11 +4,11 @@ import shlex
 import shutil
 import subprocess
 import sys
-from pathlib import Path
 
 import pytest
 
-ROOT = Path(__file__).parents[2]
+from tests.support.processes import ROOT
+
 REAL_PYTHON = shlex.quote(sys.executable)
 
 # Only venv, pip and pytest are pretended: the search for Redis is the product's own.

@@ -15,7 +15,7 @@ import redis
 
 from tenterhook import Client
 from tenterhook_workers.queue.shards import slot_of
-from tests.support.cluster import Cluster
+from tests.support.cluster import own_cluster
 from tests.support.processes import free_port
 from tests.support.sentinel import Replicated
 from tests.support.stored import stored_events, stray_keys
@@ -222,8 +222,7 @@ class ClusterStorm(OrderedStorm):
 
 @pytest.mark.slow
 def test_nothing_acknowledged_is_lost_while_a_cluster_is_resharded_grows_and_fails_over(fleet):
-    fleet.redis = cluster = fleet.adopt(Cluster(fleet.directory / "cluster", primaries=3, replicas=1))
-    fleet.url = cluster.url
+    cluster = own_cluster(fleet, primaries=3, replicas=1)
     storm = ClusterStorm(fleet, "--min-replicas", "1")
     slots = [slot_of(prefix) for prefix in fleet.prefixes]
 

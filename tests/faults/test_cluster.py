@@ -2,39 +2,25 @@
 
 import asyncio
 import json
-import re
 import time
 from collections import Counter
-from pathlib import Path
 from uuid import UUID
 
 import grpc
 import pytest
-import trustme
 
 from tenterhook import Client, ConfigError, RetryAfter
-from tenterhook_workers.queue import pauses, preflight
+from tenterhook_workers.queue import pauses
 from tenterhook_workers.queue.connection import RedisRefused, RedisUnavailable
 from tenterhook_workers.queue.shards import ON_A_CLUSTER, number_of, slot_of, tag_of
-from tests.faults.test_redis_set_ups import ENCODED, PASSWORD, exercise, refusal
-from tests.support.cluster import Cluster
+from tests.faults.test_redis_set_ups import ENCODED, PASSWORD, add_documented_user, certified, exercise, refusal
+from tests.support.cluster import own_cluster
 from tests.support.processes import free_port
-from tests.support.queue import Queue, envelope
+from tests.support.queue import envelope, event, failing, recorder, two_counters
 from tests.support.v0alpha1 import ORG, Stub, failure, request
 from tests.support.waiting import eventually, until
-from tests.workers.test_counters import event, two_counters
-from tests.workers.test_delivery import failing, recorder
 
 slow = pytest.mark.slow
-
-
-def use(fleet, cluster):
-    fleet.redis, fleet.url = cluster, cluster.url
-    return cluster
-
-
-def own_cluster(fleet, *arguments, **options):
-    return use(fleet, fleet.adopt(Cluster(fleet.directory / "cluster", *arguments, **options)))
 
 
 def session_in(shard):
@@ -46,18 +32,11 @@ def spread(count, sessions, hooks=("audit",), **options):
     return [envelope(hooks, session_id=f"session-{number % sessions}", **options) for number in range(count)]
 
 
-async def prepared(fleet, shards=None):
-    queue = Queue(fleet, shards)
-    await preflight.prepare(queue.connection)
-    return queue
-
-
 @pytest.fixture
-async def queue(fleet, shared_cluster, monkeypatch):
+async def queue(fleet, shared_cluster, open_queue, monkeypatch):
     monkeypatch.setattr("tenterhook_workers.queue.producer._DEADLINE_S", 30)
-    use(fleet, shared_cluster)
-    yield (queue := await prepared(fleet))
-    await queue.close()
+    fleet.use(shared_cluster)
+    return await open_queue().prepared()
 
 
 def test_where_things_are_stored_never_changes():
@@ -72,28 +51,24 @@ def test_the_default_spreads_over_equal_ranges_of_slots(primaries):
     assert (len(held), max(held.values())) == (primaries, -(-ON_A_CLUSTER // primaries))
 
 
-async def test_the_number_of_shards_is_stored_at_first_use(fleet):
+async def test_the_number_of_shards_is_stored_at_first_use(fleet, open_queue):
     for wanted in (4, None, 4):
-        queue = await prepared(fleet, wanted)
-        assert len(queue.connection.shards) == 4
-        await queue.close()
+        assert len((await open_queue(wanted).prepared()).connection.shards) == 4
     fleet.hooks("")
     for command in (["worker", "--hooks", "hooks.py"], ["status"]):
         assert "holds a queue of 4 shard(s), but --shards is 6" in fleet.run(*command, "--shards", 6, status=1).stderr
 
 
-async def test_of_two_first_users_one_wins(fleet):
-    outcomes = await asyncio.gather(prepared(fleet, 2), prepared(fleet, 3), return_exceptions=True)
+async def test_of_two_first_users_one_wins(open_queue):
+    outcomes = await asyncio.gather(open_queue(2).prepared(), open_queue(3).prepared(), return_exceptions=True)
     assert sorted(type(each).__name__ for each in outcomes) == ["ConfigError", "Queue"]
-    await next(each for each in outcomes if isinstance(each, Queue)).close()
 
 
-async def test_a_bound_that_cannot_be_shared_out_is_refused(fleet):
-    queue = await prepared(fleet, 4)
+async def test_a_bound_that_cannot_be_shared_out_is_refused(open_queue):
+    queue = await open_queue(4).prepared()
     queue.limit(per_org=3)
     with pytest.raises(ConfigError, match="--max-queued-per-org is 3, too few to share between 4 shards"):
         await queue.producer.publish_bound()
-    await queue.close()
 
 
 @slow
@@ -191,9 +166,9 @@ async def test_a_busy_counter_is_spread_over_shards_and_added_up_again(queue, sh
 
 
 @slow
-async def test_an_idle_worker_asks_as_little_of_48_shards_as_of_one_and_any_of_them_wakes_it(fleet):
+async def test_an_idle_worker_asks_as_little_of_48_shards_as_of_one_and_any_of_them_wakes_it(fleet, open_queue):
     cluster = own_cluster(fleet)
-    queue = await prepared(fleet, 48)
+    queue = await open_queue(48).prepared()
     seen = recorder(queue.hooks)
 
     def calls(command):
@@ -217,13 +192,12 @@ async def test_an_idle_worker_asks_as_little_of_48_shards_as_of_one_and_any_of_t
     for count, each in enumerate(spread(30, sessions=30), 1):
         await queue.producer.put([each])
         await eventually(lambda count=count: len(seen) == count, timeout=4)
-    await queue.close()
 
 
 @slow
-async def test_nothing_runs_half_way_while_a_slot_moves_and_the_worker_follows_it(fleet):
+async def test_nothing_runs_half_way_while_a_slot_moves_and_the_worker_follows_it(fleet, open_queue):
     cluster, loop = own_cluster(fleet), asyncio.get_running_loop()
-    queue = await prepared(fleet)
+    queue = await open_queue().prepared()
     seen, sent = recorder(queue.hooks), await queue.put(300)
     to = next(node for node in cluster.nodes if node is not cluster.owner(queue.shard.slot))
 
@@ -233,15 +207,13 @@ async def test_nothing_runs_half_way_while_a_slot_moves_and_the_worker_follows_i
 
     await asyncio.to_thread(cluster.move, queue.shard.slot, to, midway)
     assert queue.stored() == 300
-    queue.work(lease_ms=3_600_000)
-    await queue.is_clean()
+    await queue.drain(lease_ms=3_600_000)
 
     await asyncio.to_thread(cluster.move, queue.shard.slot, cluster.nodes[cluster.nodes.index(to) - 1])
     await eventually(lambda: cluster.client.pubsub_shardnumsub(queue.shard.keys.wake)[0][1])
     sent += await queue.put(3)
     await queue.is_clean()
     assert seen == sent
-    await queue.close()
 
 
 HOOKS = """
@@ -326,9 +298,8 @@ async def test_one_node_that_loses_its_data_is_noticed(fleet):
 @pytest.mark.parametrize("server", ["TEST_REDIS_8", "TEST_VALKEY"])
 async def test_the_documented_acl_is_enough_on_other_servers_too(fleet, program, server, caplog):
     cluster = own_cluster(fleet, program=program(server))
-    documented = re.search(r"ACL SETUSER (.*?)```", (Path(__file__).parents[2] / "docs/redis.md").read_text(), re.S)
     for node in cluster.nodes:
-        node.client.execute_command("ACL SETUSER", *documented[1].replace("PASSWORD", PASSWORD).split())
+        add_documented_user(node)
     fleet.url = f"redis://tenterhook:{ENCODED}@127.0.0.1:{cluster.nodes[1].port}"
     await exercise(fleet)
     assert [node.client.acl_log() for node in cluster.nodes] == [[]] * 3
@@ -336,21 +307,11 @@ async def test_the_documented_acl_is_enough_on_other_servers_too(fleet, program,
 
 @slow
 async def test_tls_and_a_password_from_a_replica_whose_nodes_give_only_their_addresses(fleet, caplog):
-    authority, ca, pem, tls_ports = trustme.CA(), fleet.directory / "ca.pem", fleet.directory / "both.pem", {}
-    authority.cert_pem.write_to_path(ca)
-    authority.issue_cert("localhost").private_key_and_cert_chain_pem.write_to_path(pem)
+    (ca, pem, flags), tls_ports = certified(fleet, "localhost"), {}
 
     def with_tls(port):
-        files = "--tls-cert-file", pem, "--tls-key-file", pem, "--tls-ca-cert-file", ca
-        return (
-            *files,
-            "--tls-port",
-            tls_ports.setdefault(port, free_port()),
-            "--tls-cluster",
-            "yes",
-            "--tls-replication",
-            "yes",
-        )
+        tls_ports[port] = free_port()
+        return *flags, "--tls-port", tls_ports[port], "--tls-cluster", "yes", "--tls-replication", "yes"
 
     cluster = own_cluster(fleet, 2, 1, arguments=with_tls, password=PASSWORD)
     cluster.nodes[0].client.config_set("cluster-require-full-coverage", "yes")

@@ -13,7 +13,6 @@ from tenterhook.host import Addition
 from tenterhook_workers.fleet.counters import SharedCounterStore
 from tenterhook_workers.queue.connection import RedisUnavailable
 from tests.support.browser import chromium
-from tests.support.queue import Queue
 from tests.support.sentinel import Replicated
 from tests.support.v0alpha1 import Stub, failure
 from tests.support.waiting import eventually, until
@@ -100,9 +99,9 @@ def test_an_older_snapshot_is_noticed_with_no_traffic(fleet):
     until(lambda: json.loads(front_end.get("/api/overview")[1]).get("queue", {}).get("data_lost_at"))
 
 
-async def test_new_events_and_counts_do_not_hide_what_a_snapshot_lacks(fleet, caplog):
+async def test_new_events_and_counts_do_not_hide_what_a_snapshot_lacks(fleet, open_queue, caplog):
     redis = fleet.own_redis("--appendonly", "no")
-    queue = Queue(fleet)
+    queue = open_queue()
     store = SharedCounterStore(queue.connection)
 
     async def count(marks):
@@ -122,7 +121,6 @@ async def test_new_events_and_counts_do_not_hide_what_a_snapshot_lacks(fleet, ca
         await write(100)
         assert f"{name} fell from 3 to 0" in caplog.text
     assert caplog.text.count(LOST) == 2
-    await queue.close()
 
 
 @pytest.mark.slow

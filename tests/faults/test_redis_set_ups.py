@@ -1,7 +1,6 @@
 import asyncio
 import re
 from contextlib import suppress
-from pathlib import Path
 
 import pytest
 import trustme
@@ -20,12 +19,11 @@ from tenterhook_workers.queue.connection import Connection, RedisRefused, RedisU
 from tenterhook_workers.queue.keys import Keys
 from tenterhook_workers.queue.scripts import QUEUE_SCRIPTS
 from tenterhook_workers.queue.urls import display, pool_for
-from tests.support.processes import Process, free_port
-from tests.support.queue import Queue
+from tests.support.processes import FREE_PORTS, ROOT, Process, free_port
+from tests.support.queue import Queue, failing, recorder
 from tests.support.sentinel import Replicated
 from tests.support.v0alpha1 import Stub, failure
 from tests.support.waiting import eventually, until
-from tests.workers.test_delivery import failing, recorder
 
 PASSWORD, ENCODED = "p@ss/w0rd", "p%40ss%2Fw0rd"
 
@@ -50,6 +48,19 @@ async def exercise(fleet):
         await queue.close()
 
 
+def add_documented_user(redis):
+    documented = re.search(r"ACL SETUSER (.*?)```", (ROOT / "docs/redis.md").read_text(), re.DOTALL)
+    redis.client.execute_command("ACL SETUSER", *documented[1].replace("PASSWORD", PASSWORD).split())
+
+
+def certified(fleet, name):
+    """A CA's file, a file with this name's certificate and key, and the flags with which a Redis uses them."""
+    authority, ca, pem = trustme.CA(), fleet.directory / "ca.pem", fleet.directory / "both.pem"
+    authority.cert_pem.write_to_path(ca)
+    authority.issue_cert(name).private_key_and_cert_chain_pem.write_to_path(pem)
+    return ca, pem, ("--tls-cert-file", pem, "--tls-key-file", pem, "--tls-ca-cert-file", ca)
+
+
 async def refusal(fleet, kind):
     queue = Queue(fleet)
     with pytest.raises(kind) as raised:
@@ -66,9 +77,9 @@ async def test_other_servers(fleet, program, server):
 
 
 @pytest.mark.parametrize("server", ["TEST_REDIS_7_2", "TEST_REDIS_8", "TEST_VALKEY"])
-async def test_round_numbers_reach_redis_as_integers(fleet, program, server):
+async def test_round_numbers_reach_redis_as_integers(fleet, open_queue, program, server):
     """Redis 7.2.0 to 7.2.4 would write them as 1e+8."""
-    client, queue = fleet.own_redis(program=program(server)).client, Queue(fleet)
+    client, queue = fleet.own_redis(program=program(server)).client, open_queue()
     store, slot = SharedCounterStore(queue.connection), (4 * 10**9, b"key")
     store.add(Addition(slot, 10**8, b"mark"))
     await store.flush()
@@ -83,7 +94,6 @@ async def test_round_numbers_reach_redis_as_integers(fleet, program, server):
     queue.work()
     await queue.reaches(events=0, bytes=10**8)
     assert seen == sent
-    await queue.close()
 
 
 async def test_a_unix_socket_with_a_password(fleet, tmp_path_factory):
@@ -95,10 +105,7 @@ async def test_a_unix_socket_with_a_password(fleet, tmp_path_factory):
 
 async def test_the_documented_acl_is_enough(fleet):
     redis = fleet.own_redis()
-    documented = re.search(
-        r"ACL SETUSER (.*?)```", (Path(__file__).parents[2] / "docs/redis.md").read_text(), re.DOTALL
-    )
-    redis.client.execute_command("ACL SETUSER", *documented[1].replace("PASSWORD", PASSWORD).split())
+    add_documented_user(redis)
     fleet.url = f"redis://tenterhook:{ENCODED}@127.0.0.1:{redis.port}/2"
     await exercise(fleet)
     assert redis.client.acl_log() == []
@@ -112,13 +119,9 @@ async def test_without_info_it_works_and_says_what_goes_unchecked(setting, fleet
 
 
 async def test_tls_checks_the_host_name(fleet):
-    authority, port, files = trustme.CA(), free_port(), fleet.directory
-    authority.cert_pem.write_to_path(files / "ca.pem")
-    authority.issue_cert("localhost").private_key_and_cert_chain_pem.write_to_path(pem := files / "both.pem")
-    fleet.own_redis(
-        "--tls-port", port, "--tls-cert-file", pem, "--tls-key-file", pem, "--tls-ca-cert-file", files / "ca.pem"
-    )
-    options = f"ssl_ca_certs={files}/ca.pem&ssl_certfile={pem}&ssl_keyfile={pem}"
+    ca, pem, flags = certified(fleet, "localhost")
+    fleet.own_redis("--tls-port", port := free_port(), *flags)
+    options = f"ssl_ca_certs={ca}&ssl_certfile={pem}&ssl_keyfile={pem}"
     fleet.url = f"rediss://localhost:{port}?{options}"
     await exercise(fleet)
     fleet.url = f"rediss://127.0.0.1:{port}?{options}"
@@ -134,10 +137,8 @@ async def test_tls_checks_the_host_name(fleet):
     ],
 )
 async def test_tls_that_is_told_to_check_less_connects_with_a_warning(fleet, caplog, options):
-    authority, port, ca, pem = trustme.CA(), free_port(), fleet.directory / "ca.pem", fleet.directory / "both.pem"
-    authority.cert_pem.write_to_path(ca)
-    authority.issue_cert("another.example").private_key_and_cert_chain_pem.write_to_path(pem)
-    fleet.own_redis("--tls-port", port, "--tls-cert-file", pem, "--tls-key-file", pem, "--tls-ca-cert-file", ca)
+    ca, pem, flags = certified(fleet, "another.example")
+    fleet.own_redis("--tls-port", port := free_port(), *flags)
     fleet.url = f"rediss://127.0.0.1:{port}?ssl_certfile={pem}&{options.format(pem=pem, ca=ca)}"
     await exercise(fleet)
     assert "could pose as it" in caplog.text
@@ -182,26 +183,24 @@ def test_a_url_is_shown_without_its_secrets():
     assert display("redis+sentinel://u:a@h:1,i:2/main?sentinel_password=b") == "redis+sentinel://h:1,i:2/main"
 
 
-async def test_settings_that_can_lose_events_are_warned_of(fleet, caplog):
-    await preflight.prepare((safe := Queue(fleet)).connection)
+async def test_settings_that_can_lose_events_are_warned_of(fleet, open_queue, caplog):
+    await open_queue().prepared()
     assert not caplog.text
     fleet.own_redis("--appendonly", "no", "--maxmemory-policy", "allkeys-lru")
-    await preflight.prepare((unsafe := Queue(fleet)).connection)
+    await open_queue().prepared()
     assert "allkeys-lru" in caplog.text
     assert "appendonly" in caplog.text
-    await asyncio.gather(safe.close(), unsafe.close())
 
 
 @pytest.mark.parametrize(("policy", "at_risk"), [("volatile-lru", "quota"), ("allkeys-lfu", "accepted events")])
-async def test_a_policy_that_evicts_is_warned_of_even_if_it_is_set_later(fleet, caplog, policy, at_risk):
-    redis, queue = fleet.own_redis("--maxmemory", "1gb"), Queue(fleet)
+async def test_a_policy_that_evicts_is_warned_of_even_if_it_is_set_later(fleet, open_queue, caplog, policy, at_risk):
+    redis, queue = fleet.own_redis("--maxmemory", "1gb"), open_queue()
     assert findings(await overview(queue.connection, 5)) == []
     redis.client.config_set("maxmemory-policy", policy)
-    await preflight.prepare(queue.connection)
+    await queue.prepared()
     assert re.search(f"may evict .*{at_risk}.*{policy}", caplog.text)
     (finding,) = findings(await overview(queue.connection, 5))
     assert policy in finding["text"]
-    await queue.close()
 
 
 @pytest.mark.parametrize(
@@ -257,7 +256,7 @@ async def test_a_cluster_that_is_not_yet_formed_is_waited_for(fleet):
 def test_a_newer_format_is_refused_by_name(fleet):
     fleet.hooks("")
     fleet.redis.client.set(f"tenterhook:{fleet.namespace}:format", 3)
-    serve = ["serve", "--hooks", "hooks.py", "--listen", "127.0.0.1:0", "--http", "127.0.0.1:0"]
+    serve = ["serve", "--hooks", "hooks.py", *FREE_PORTS]
     for command in (serve, ["worker", "--hooks", "hooks.py"], ["dead", "purge", "--all"]):
         assert "format '3'" in fleet.run(*command, status=1).stderr
 
@@ -274,9 +273,9 @@ def test_min_replicas_waits_on_the_connection_that_wrote(fleet):
         stub.emit()
 
 
-async def test_writes_resume_unaided_after_a_planned_failover(fleet):
+async def test_writes_resume_unaided_after_a_planned_failover(fleet, open_queue):
     replicated = Replicated(fleet)
-    queue = Queue(fleet)
+    queue = open_queue()
     seen = recorder(queue.hooks)
     queue.work(lease_ms=2000)
 
@@ -294,4 +293,3 @@ async def test_writes_resume_unaided_after_a_planned_failover(fleet):
     (sent,) = await eventually(put)
     await eventually(lambda: sent in seen)
     assert int(replicated.replica.client.hget(fleet.key("state"), "accepted")) >= 2
-    await queue.close()

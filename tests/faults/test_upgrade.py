@@ -1,21 +1,13 @@
 """The steps in docs/how-to/upgrade.md, with real processes of the last release that wrote format 1."""
 
-import json
-import os
-import subprocess
-from pathlib import Path
-
 import pytest
 
 from tenterhook import Client
 from tenterhook_service.process.redis_check import RedisCheck
 from tenterhook_workers.queue.connection import RedisUnavailable
-from tests.support.queue import Queue
 from tests.support.stored import stored_events
 from tests.support.waiting import until
 
-RELEASE = "e71ded0"
-PACKAGES = ("sdk", "workers", "service")
 HOOKS = """
 calls = hooks.counter("calls", window=366 * 86400)
 
@@ -44,21 +36,10 @@ async def report(event):
 pytestmark = pytest.mark.slow
 
 
-@pytest.fixture
-def old(tmp_path_factory, program):
-    """The variables with which a process runs the old release."""
-    directory = tmp_path_factory.mktemp("release")
-    command = [program("git"), "archive", RELEASE, *PACKAGES]
-    archive = subprocess.run(command, cwd=Path(__file__).parents[2], capture_output=True)
-    if archive.returncode:
-        pytest.skip(f"needs commit {RELEASE} in the history")
-    subprocess.run(["tar", "-xC", directory], input=archive.stdout, check=True)
-    return {"PYTHONPATH": os.pathsep.join(str(directory / each) for each in PACKAGES), "BACKOFF": "200"}
-
-
 def test_a_fleet_is_upgraded_while_old_processes_run_and_nothing_is_lost(fleet, old):
     redis, old_prefix = fleet.own_redis().client, f"tenterhook:{fleet.namespace}:1:"
     fleet.hooks(HOOKS)
+    old |= {"BACKOFF": "200"}
     old_worker, old_front_end = fleet.worker(env=old, wait=False), fleet.front_end(env=old)
     with Client(old_front_end.target) as client:
         emit = client.session(org_id="acme", agent_id="a").emit
@@ -71,7 +52,7 @@ def test_a_fleet_is_upgraded_while_old_processes_run_and_nothing_is_lost(fleet, 
         emit("post_tool_call", {"Result": "waiting"})
 
     # Commands read the old queue, and leave it as it is.
-    assert json.loads(fleet.run("status", "--json").stdout)["events"] == 3
+    assert fleet.status()["events"] == 3
     assert "format 1" in fleet.run("dead", "retry", "--all", status=1).stderr
 
     front_end = fleet.front_end()
@@ -104,11 +85,10 @@ def test_a_fleet_is_upgraded_while_old_processes_run_and_nothing_is_lost(fleet, 
     assert "lost data" not in front_end.log
 
 
-async def test_a_process_writes_nothing_until_it_has_looked_at_the_format(fleet):
-    queue = Queue(fleet)
+async def test_a_process_writes_nothing_until_it_has_looked_at_the_format(open_queue):
+    queue = open_queue()
     check = RedisCheck(queue.connection)
     with pytest.raises(RedisUnavailable):
         await queue.put()
     await check.begin()
     await queue.producer.publish_bound()
-    await queue.close()

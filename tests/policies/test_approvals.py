@@ -21,7 +21,6 @@ from tenterhook_workers.fleet.approvals import Approvals
 from tenterhook_workers.queue import preflight
 from tenterhook_workers.queue.connection import Connection
 from tenterhook_workers.queue.keys import Keys
-from tests.faults.test_upgrade import old  # noqa: F401
 from tests.policies.helpers import denial_of, lines
 from tests.support.agents import calls
 from tests.support.policies import using
@@ -251,7 +250,7 @@ def test_a_caller_that_does_not_know_of_operators_gets_a_plain_denial(desk):
 
 
 @pytest.mark.slow
-def test_so_does_the_first_release(desk, old):  # noqa: F811
+def test_so_does_the_first_release(desk, old):
     script = f"""
 import tenterhook
 assert not hasattr(tenterhook, "OnApproval")

@@ -13,7 +13,6 @@ import pytest
 from tenterhook import Client, ConfigError, Denied
 from tenterhook_service.record.database import database_at
 from tenterhook_service.record.timeline import MISSING
-from tests.end_to_end.test_dashboard import ask
 from tests.record.conftest import Recording
 from tests.support.waiting import until
 
@@ -117,15 +116,15 @@ def test_a_session_holds_what_happened_and_nothing_that_redact_removed(recording
     denial = next(each for each in recording.entries("s") if each.get("tool_name") == "cancel")
     assert denial["revision"] in front_end.log or denial["revision"] in recording.run("status")
 
-    assert ask(front_end, f"/api/search?q={denial['event_id']}")[1]["events"][0]["session_id"] == "s"
-    assert [ask(front_end, f"/api/search?q={name}")[1]["is_org"] for name in ("acme", "s")] == [True, False]
-    assert ask(front_end, "/api/sessions?org=acme&denied=1")[1]["sessions"][0]["calls"] == 5
-    whole, bare = (json.dumps(ask(each, "/api/session?org=acme&id=s")[1]) for each in (front_end, hidden.ready()))
+    assert front_end.ask(f"/api/search?q={denial['event_id']}")[1]["events"][0]["session_id"] == "s"
+    assert [front_end.ask(f"/api/search?q={name}")[1]["is_org"] for name in ("acme", "s")] == [True, False]
+    assert front_end.ask("/api/sessions?org=acme&denied=1")[1]["sessions"][0]["calls"] == 5
+    whole, bare = (json.dumps(each.ask("/api/session?org=acme&id=s")[1]) for each in (front_end, hidden.ready()))
     assert [(text in whole, text in bare) for text in ("I am", "long,", "tool_not_allowed", "shorten")] == [
         (True, False)
     ] * 2 + [(True, True)] * 2
     assert [
-        ask(front_end, f"/api/{path}")[0] for path in ("session?org=b&id=s", "session?id=s", "sessions?after=x")
+        front_end.ask(f"/api/{path}")[0] for path in ("session?org=b&id=s", "session?id=s", "sessions?after=x")
     ] == [404, 400, 400]
 
     (fleet.directory / "export.jsonl").write_text(recording.run("sessions", "export"))
@@ -221,7 +220,7 @@ def test_while_the_database_is_down_its_events_wait(fleet, postgres):
         try:
             talk(session, range(2, 5), messages)
             worker.logged("cannot be opened.*its events wait in the queue")
-            errors = fleet.run("sessions", "list", status=1).stderr + json.dumps(ask(front_end, "/api/sessions"))
+            errors = fleet.run("sessions", "list", status=1).stderr + json.dumps(front_end.ask("/api/sessions"))
             assert fleet.count("events") == 6
         finally:
             postgres.start()

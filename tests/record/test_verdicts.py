@@ -10,12 +10,9 @@ from hypothesis import strategies as st
 from tenterhook import Client, Denied, HookFailed, Hooks, policies
 from tenterhook._engine.message_log import MessageLog
 from tenterhook._work.work import continued
+from tests.support.agents import user
 
 EMAIL, OTHER = "ada@example.com", "bob@example.org"
-
-
-def user(text):
-    return {"role": "user", "content": text}
 
 
 def verdicts_of(hooks, *calls):

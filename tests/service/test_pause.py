@@ -1,5 +1,3 @@
-import json
-
 from tenterhook import Client
 from tests.support.waiting import until
 
@@ -21,7 +19,7 @@ def test_a_policy_is_paused_for_the_fleet_shown_in_status_and_resumed(fleet):
         client.session(org_id="acme", agent_id="a").emit("on_error", {})
     until(lambda: fleet.redis.client.exists(fleet.key("backlog:sink.errors")) and fleet.notes())
     assert fleet.notes() == [{"hook": "other"}]
-    status = json.loads(fleet.run("status", "--json").stdout)
+    status = fleet.status()
     assert (status["paused"], front_end.metric("tenterhook_paused_hooks")) == ({"sink.errors": None}, 1)
     assert "Hook sink.errors is paused until" in fleet.run("status").stdout
     assert "did you mean other" in fleet.run("pause", "othr", status=1).stderr

@@ -1,6 +1,5 @@
 """`serve` with no --redis."""
 
-import json
 import os
 import signal
 import stat
@@ -10,6 +9,7 @@ import pytest
 
 from tenterhook import ConfigError
 from tenterhook_service.process.private_redis import find_program
+from tests.support.processes import FREE_PORTS
 from tests.support.v0alpha1 import Stub
 from tests.support.waiting import until
 
@@ -27,7 +27,6 @@ def audit(event):
 
 hooks.on_error(lambda event: None, name="strip", before_storage=True)
 """
-FREE_PORTS = ("--listen", "127.0.0.1:0", "--http", "127.0.0.1:0")
 
 
 @pytest.fixture
@@ -60,7 +59,7 @@ def test_its_children_end_with_it_and_the_queue_outlives_it(alone, ending, name)
     children = family(server)
     with Stub(server.target) as stub:
         stub.emit({"ToolName": "kept"})
-    assert json.loads(alone.run("status", "--json", "--data-dir", data).stdout)["events"] == 1
+    assert alone.status("--data-dir", data)["events"] == 1
     assert getattr(server, ending)() in (0, None)
     until(lambda: are_gone(children))
     assert "no private Redis runs" in alone.run("status", "--data-dir", data, status=1).stderr

@@ -7,6 +7,7 @@ import pytest
 from click.testing import CliRunner
 
 from tenterhook_service.cli import main
+from tests.support.processes import FREE_PORTS
 
 GOOD = "from tenterhook import Hooks\nhooks = Hooks()\n"
 GUARD = GOOD + "@hooks.pre_llm_call\ndef guard(event): pass\n"
@@ -127,8 +128,7 @@ def test_a_port_in_use_is_one_line_even_if_its_owner_would_share_it(fleet, flag)
     fleet.hooks("")
     with socket.create_server(("127.0.0.1", 0), reuse_port=True) as taken:
         address = f"127.0.0.1:{taken.getsockname()[1]}"
-        free = ["--listen", "127.0.0.1:0", "--http", "127.0.0.1:0"]
-        error = fleet.run("serve", "--hooks", "hooks.py", *free, flag, address, status=1).stderr
+        error = fleet.run("serve", "--hooks", "hooks.py", *FREE_PORTS, flag, address, status=1).stderr
     assert error == f"Error: {address} is in use: stop what listens there, or choose another port with {flag}\n"
 
 

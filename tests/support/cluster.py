@@ -142,3 +142,8 @@ class _Client:
             return getattr(owner.client, command)(key, *arguments, **options)
 
         return run
+
+
+def own_cluster(fleet, *arguments, **options):
+    """For a test that harms its Cluster. The fleet uses it from now on."""
+    return fleet.use(fleet.adopt(Cluster(fleet.directory / "cluster", *arguments, **options)))

@@ -12,11 +12,10 @@ from pathlib import Path
 from typing import NamedTuple
 
 from tests.support.model_apis import COMPLETIONS
-from tests.support.processes import TENTERHOOK, clean_environment, free_port
+from tests.support.processes import ROOT, TENTERHOOK, clean_environment, free_port
 from tests.support.upstream import Upstream
 from tests.support.waiting import PATIENCE_S, until
 
-ROOT = Path(__file__).parents[2]
 _BLOCK = re.compile(r"^```(\w*)\n(.*?)^```\n(?:\n```text\n(.*?)^```\n)?", re.MULTILINE | re.DOTALL)
 _ADDRESS = re.compile(r"[\w.]+:50051")
 _REDIS = re.compile(r"redis://[\w.]+:6379")

@@ -21,6 +21,8 @@ from tenterhook_service.process.private_redis import find_program
 from tenterhook_workers.queue.shards import number_of, tag_of
 from tests.support.waiting import until
 
+ROOT = Path(__file__).parents[2]
+FREE_PORTS = ("--listen", "127.0.0.1:0", "--http", "127.0.0.1:0")
 TENTERHOOK = [sys.executable, "-P", "-m", "tenterhook_service"]
 _LOCAL = urllib.request.build_opener(urllib.request.ProxyHandler({}))
 _ports_given = set()
@@ -40,6 +42,25 @@ def free_port():
 
 def clean_environment(**more):
     return {key: value for key, value in os.environ.items() if not key.startswith("TENTERHOOK_")} | more
+
+
+def output_of(*command, cwd):
+    """Of an installer, or what it installed. It must succeed."""
+    # PYTHONPATH could expose the checkout, and a git hook's GIT_DIR could aim a commit at it.
+    leaks = ("PYTHONPATH", "GIT_DIR", "GIT_INDEX_FILE", "GIT_WORK_TREE")
+    variables = {key: value for key, value in clean_environment().items() if key not in leaks}
+    variables["PYTHONDONTWRITEBYTECODE"] = ""  # We install without compiling, so let imports cache.
+    done = subprocess.run([*map(str, command)], cwd=cwd, env=variables, capture_output=True, text=True)
+    assert done.returncode == 0, done.stdout + done.stderr
+    return done.stdout
+
+
+def open_url(url, method="GET", headers=()):
+    """With no proxy. An error's status is an answer too."""
+    try:
+        return _LOCAL.open(urllib.request.Request(url, method=method, headers=dict(headers)), timeout=30)
+    except urllib.error.HTTPError as error:
+        return error
 
 
 class Process:
@@ -133,12 +154,15 @@ class Service(Process):
 
     def get(self, path):
         """The status and the text."""
-        try:
-            with _LOCAL.open(f"http://{self.http}{path}", timeout=30) as response:
-                return response.status, response.read().decode()
-        except urllib.error.HTTPError as error:
-            with error:
-                return error.code, error.read().decode()
+        with open_url(f"http://{self.http}{path}") as response:
+            return response.status, response.read().decode()
+
+    def ask(self, path, method="GET", **headers):
+        """The status and the body, parsed if it is JSON. In a header's name, `_` stands for `-`."""
+        headers = {name.replace("_", "-"): value for name, value in headers.items()}
+        with open_url(f"http://{self.http}{path}", method, headers) as response:
+            body = response.read()
+            return response.status, json.loads(body) if "json" in response.headers["Content-Type"] else body
 
     def metric(self, name, **labels):
         """The sum of the series that have these labels, or None if there is none."""
@@ -167,9 +191,13 @@ class Fleet:
     """Starts processes in one directory, on one namespace of one Redis, and ends them all."""
 
     def __init__(self, directory: Path, redis_server, namespace):
-        self.directory, self.redis, self.namespace = directory, redis_server, namespace
-        self.url = redis_server.url
-        self.processes = []
+        self.directory, self.namespace, self.processes = directory, namespace, []
+        self.use(redis_server)
+
+    def use(self, server):
+        """A `RedisServer` or a `Cluster`, from now on."""
+        self.redis, self.url = server, server.url
+        return server
 
     def hooks(self, source, name="hooks.py"):
         """Writes a hooks file, which has `hooks`, `note` and the public names already."""
@@ -177,9 +205,7 @@ class Fleet:
 
     def own_redis(self, *arguments, **options):
         """For a test that harms its Redis. The fleet uses it from now on."""
-        self.redis = self.another_redis(*arguments, **options)
-        self.url = self.redis.url
-        return self.redis
+        return self.use(self.another_redis(*arguments, **options))
 
     def another_redis(self, *arguments, **options):
         return self.adopt(RedisServer(self.directory / f"redis-{len(self.processes)}", *arguments, **options))
@@ -199,9 +225,8 @@ class Fleet:
 
     def front_end(self, *arguments, wait=True, env=None, defaults=False):
         """With a long budget, unless one is given or `defaults` is set, so that a busy machine fails no call."""
-        common = ["--hooks", "hooks.py", "--listen", "127.0.0.1:0", "--http", "127.0.0.1:0"]
         patience = [] if defaults else ["--budget-ms", "10000", "--max-wait-ms", "60000"]
-        process = self.start("serve", *common, *patience, *arguments, env=env)
+        process = self.start("serve", "--hooks", "hooks.py", *FREE_PORTS, *patience, *arguments, env=env)
         return process.ready() if wait else process
 
     def worker(self, *arguments, wait=True, env=None):
@@ -244,6 +269,13 @@ class Fleet:
     def notes(self):
         path = self.directory / "notes.jsonl"
         return [json.loads(line) for line in path.read_text().split("\n")[:-1]] if path.exists() else []
+
+    def backlog(self, hook):
+        """Its events, in the usual session's shard."""
+        return int(self.redis.client.hget(self.key("backlog-events"), hook) or 0)
+
+    def status(self, *arguments):
+        return json.loads(self.run("status", "--json", *arguments).stdout)
 
     def dead_letters(self, *arguments):
         return json.loads(self.run("dead", "list", "--json", *arguments).stdout)

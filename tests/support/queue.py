@@ -2,13 +2,17 @@
 
 import asyncio
 import itertools
+import time
+from types import SimpleNamespace
 
 from prometheus_client import CollectorRegistry
 
 from tenterhook import Hooks
 from tenterhook._wire import structs
 from tenterhook.host import hook_set_of
+from tenterhook_workers.fleet.counters import SharedCounterStore
 from tenterhook_workers.fleet.metrics import QueueMetrics
+from tenterhook_workers.queue import preflight
 from tenterhook_workers.queue.connection import Connection
 from tenterhook_workers.queue.consumer import WorkerLimits
 from tenterhook_workers.queue.dead import DeadLetters, Filter
@@ -17,6 +21,7 @@ from tenterhook_workers.queue.keys import Keys
 from tenterhook_workers.queue.producer import Bound, Producer
 from tenterhook_workers.queue.snapshot import snapshot
 from tenterhook_workers.runtime.worker import Worker
+from tests.support.policies import YEAR
 from tests.support.stored import stored_events, stray_keys
 from tests.support.waiting import eventually
 
@@ -27,6 +32,44 @@ def envelope(hooks=("audit",), fields=None, org="org", **changes):
     payload = structs.encode(fields or {})
     made = Envelope(f"e{next(_numbers)}", "post_tool_call", org, "agent", "session", hooks, None, "struct", payload)
     return made._replace(**changes)
+
+
+def recorder(hooks, name="audit", **options):
+    """Adds a hook that succeeds, and returns the ids that it sees."""
+    seen = []
+
+    async def record(event):
+        seen.append(event.id)
+
+    hooks.post_tool_call(record, name=name, **options)
+    return seen
+
+
+def failing(hooks, name="failing", **options):
+    seen = []
+
+    async def fail(event):
+        seen.append((event.id, event.attempt))
+        raise ConnectionError("the secret")
+
+    hooks.post_tool_call(fail, name=name, **options)
+    return seen
+
+
+def event():
+    header = SimpleNamespace(time=time.time())
+    return SimpleNamespace(
+        _header=header, point="pre_llm_call", org_id="org", session_id="session", id=str(next(_numbers))
+    )
+
+
+def two_counters(queue=None):
+    """With one window, so that neither is safe by ending later. Given a queue, they are one process's of a fleet."""
+    hooks = Hooks()
+    both = [hooks.counter(name, window=YEAR) for name in ("quota", "busy")]
+    if store := queue and SharedCounterStore(queue.connection):
+        store.serve(both)
+    return *both, store
 
 
 class Queue:
@@ -75,6 +118,21 @@ class Queue:
 
         self._workers.append(stop_it)
         return stop_it
+
+    async def drain(self, hooks=None, **limits):
+        """Starts a worker, and waits until nothing is left."""
+        self.work(hooks, **limits)
+        await self.is_clean()
+
+    async def swept(self, times):
+        """Each sweep has a worker look at its backlogs."""
+        for _ in range(times):
+            before = self.fleet.count("swept_at")
+            await eventually(lambda before=before: self.fleet.count("swept_at") > before)
+
+    async def prepared(self):
+        await preflight.prepare(self.connection)
+        return self
 
     async def status(self):
         return await snapshot(self.connection)

@@ -2,30 +2,11 @@
 
 import os
 import time
-from itertools import count
-from types import SimpleNamespace
 
-from tenterhook import Hooks
 from tenterhook.host import MAX_TOTALS
 from tenterhook_workers.fleet import counters
-from tenterhook_workers.fleet.counters import SharedCounterStore
-
-YEAR = 366 * 86_400
-_ids = count()
-
-
-def event():
-    header = SimpleNamespace(time=time.time())
-    return SimpleNamespace(_header=header, point="pre_llm_call", org_id="org", session_id="session", id=str(next(_ids)))
-
-
-def two_counters(queue=None):
-    """With one window, so that neither is safe by ending later. Given a queue, they are one process's of a fleet."""
-    hooks = Hooks()
-    both = [hooks.counter(name, window=YEAR) for name in ("quota", "busy")]
-    if store := queue and SharedCounterStore(queue.connection):
-        store.serve(both)
-    return *both, store
+from tests.support.policies import YEAR
+from tests.support.queue import event, two_counters
 
 
 def test_a_counter_with_too_many_keys_forgets_only_its_own():

@@ -4,7 +4,7 @@ import pytest
 
 from tenterhook import Hooks
 from tenterhook_workers.queue.scripts import QUEUE_SCRIPTS
-from tests.workers.test_delivery import failing, recorder
+from tests.support.queue import failing, recorder
 
 
 async def ids(queue, **wanted):
@@ -29,8 +29,7 @@ async def test_a_retry_runs_only_the_hook_that_failed(queue):
     assert queue.stored() == 300
     mended = Hooks()
     healthy, retried = recorder(mended), recorder(mended, "failing")
-    queue.work(mended)
-    await queue.is_clean()
+    await queue.drain(mended)
     assert (healthy, sorted(retried), await queue.letters()) == ([], sorted(sent), [])
 
 

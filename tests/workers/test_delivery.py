@@ -14,30 +14,8 @@ from tenterhook import Hooks
 from tenterhook._engine.backoff import delay_after
 from tenterhook_workers.queue.consumer import Consumer, WorkerLimits
 from tenterhook_workers.queue.scripts import QUEUE_SCRIPTS
-from tests.support.queue import envelope
+from tests.support.queue import envelope, failing, recorder
 from tests.support.waiting import eventually, until
-
-
-def recorder(hooks, name="audit", **options):
-    """Adds a hook that succeeds, and returns the ids that it sees."""
-    seen = []
-
-    async def record(event):
-        seen.append(event.id)
-
-    hooks.post_tool_call(record, name=name, **options)
-    return seen
-
-
-def failing(hooks, name="failing", **options):
-    seen = []
-
-    async def fail(event):
-        seen.append((event.id, event.attempt))
-        raise ConnectionError("the secret")
-
-    hooks.post_tool_call(fail, name=name, **options)
-    return seen
 
 
 async def test_with_no_fault_each_hook_sees_each_event_once(queue):
@@ -60,8 +38,7 @@ async def test_with_no_fault_each_hook_sees_each_event_once(queue):
 async def test_a_hook_that_raises_is_retried_alone_and_then_kept(queue, caplog):
     healthy, failed = recorder(queue.hooks), failing(queue.hooks, attempts=3, backoff=0.01)
     (sent,) = await queue.put()
-    queue.work()
-    await queue.is_clean()
+    await queue.drain()
     assert (healthy, failed) == ([sent], [(sent, 1), (sent, 2), (sent, 3)])
     (letter,) = await queue.letters()
     assert (letter["event_id"], letter["hook"], letter["attempts"]) == (sent, "failing", 3)
@@ -77,8 +54,7 @@ async def test_a_dead_letter_points_at_the_hook_and_not_into_a_library(queue, li
         pkgutil.resolve_name(library)("neither an address nor a URL")
 
     await queue.put()
-    queue.work()
-    await queue.is_clean()
+    await queue.drain()
     (letter,) = await queue.letters()
     assert letter["raised_at"] == f"{__file__}:{parse.__code__.co_firstlineno + 2} in parse"
 
@@ -96,10 +72,7 @@ async def test_a_retry_waits_for_its_backoff_and_keeps_its_time(queue, fleet):
     ((batch, due_ms),) = await eventually(lambda: client.zrange(backlog, 0, -1, withscores=True))
     accepted = runs[0][2]
     assert accepted.timestamp() + 200 * 0.8 <= due_ms / 1000 <= time.time() + 200 * 1.25
-    # Each sweep has the worker look at its backlog.
-    for _ in range(3):
-        swept_at = fleet.count("swept_at")
-        await eventually(lambda swept_at=swept_at: fleet.count("swept_at") > swept_at)
+    await queue.swept(times=3)
     assert runs == [(sent, 1, accepted)]
 
     client.zadd(backlog, {batch: 0}, xx=True)
@@ -122,8 +95,7 @@ async def test_a_hook_under_a_wrapper_that_awaits_first_is_run_and_retried(queue
         raise ConnectionError
 
     (sent,) = await queue.put()
-    queue.work()
-    await queue.is_clean()
+    await queue.drain()
     assert runs == [(sent, 1), (sent, 2)]
     assert [(each["error_type"], each["attempts"]) for each in await queue.letters()] == [("ConnectionError", 2)]
 
@@ -151,8 +123,7 @@ async def test_a_timeout_is_a_failure(queue):
         await asyncio.Event().wait()
 
     await queue.put()
-    queue.work()
-    await queue.is_clean()
+    await queue.drain()
     assert [(each["error_type"], each["attempts"]) for each in await queue.letters()] == [("TimeoutError", 2)]
 
 
@@ -167,8 +138,7 @@ async def test_an_edit_reaches_no_other_hook_and_no_later_attempt(queue):
     for name in ("one", "two"):
         queue.hooks.post_tool_call(edits, name=name, backoff=0)
     await queue.put(fields={"Arguments": {"list": [1]}})
-    queue.work()
-    await queue.is_clean()
+    await queue.drain()
     assert seen == [[1]] * 4
 
 
@@ -177,8 +147,7 @@ async def test_an_event_that_cannot_be_decoded_is_a_dead_letter_alone(queue, dam
     seen = []
     queue.hooks.post_tool_call(lambda event: seen.append(event.payload), name="audit")
     await queue.producer.put([envelope(), envelope(id="bad", **damage), envelope()])
-    queue.work()
-    await queue.is_clean()
+    await queue.drain()
     assert [(each["event_id"], each["attempts"]) for each in await queue.letters()] == [("bad", 1)]
     assert seen == [{}, {}]
 
@@ -187,32 +156,28 @@ async def test_an_entry_that_is_not_an_envelope_is_a_dead_letter_alone(queue):
     seen = recorder(queue.hooks)
     await QUEUE_SCRIPTS.run(queue.shard, "put", 10, 1000, 0, 0, b"\x80", "org", b"\xc1")
     sent = await queue.put(2)
-    queue.work()
-    await queue.is_clean()
+    await queue.drain()
     assert (seen, [each["error_type"] for each in await queue.letters()]) == (sent, ["UnreadableEntry"])
 
 
 async def test_tools_narrow_a_hook_and_a_name_that_cannot_be_read_fails_it(queue):
     seen = recorder(queue.hooks, tools=["cancel_*"], attempts=1)
     sent = [await queue.put(fields={"tool_name": name}) for name in ("cancel_trip", "book", 5)]
-    queue.work()
-    await queue.is_clean()
+    await queue.drain()
     assert (seen, [each["event_id"] for each in await queue.letters()]) == (sent[0], sent[2])
 
 
 async def test_a_shadow_hook_that_fails_is_neither_retried_nor_kept(queue):
     seen = failing(queue.hooks, mode="shadow")
     await queue.put()
-    queue.work()
-    await queue.is_clean()
+    await queue.drain()
     assert (len(seen), await queue.letters()) == (1, [])
 
 
 async def test_if_the_front_end_had_no_hook_for_the_point_the_workers_own_run(queue):
     seen, other_org = recorder(queue.hooks), recorder(queue.hooks, "narrow", orgs=["other"])
     await queue.producer.put([envelope(None, id="open"), envelope([], id="none owed")])
-    queue.work()
-    await queue.is_clean()
+    await queue.drain()
     assert (seen, other_org) == (["open"], [])
 
 
@@ -220,10 +185,9 @@ async def test_a_pair_whose_hook_this_worker_lacks_is_kept_for_another(queue):
     seen, newer = recorder(queue.hooks), Hooks()
     sent = await queue.put(5, ["audit", "added"])
     queue.work()
-    await eventually(lambda: queue.fleet.redis.client.hget(queue.fleet.key("backlog-events"), "added") == b"5")
+    await eventually(lambda: queue.fleet.backlog("added") == 5)
     added = recorder(newer, "added")
-    queue.work(newer)
-    await queue.is_clean()
+    await queue.drain(newer)
     assert seen == added == sent
 
 
@@ -282,8 +246,7 @@ async def test_a_busy_hook_spends_no_attempt_waiting_and_keeps_to_its_concurrenc
 
     queue.limit(events=400)
     await queue.put(400)
-    queue.work()
-    await queue.is_clean()
+    await queue.drain()
     assert (max(most), attempts, await queue.letters()) == (3, {1: 400}, [])
 
 
@@ -324,8 +287,7 @@ async def test_one_job_takes_the_batches_behind_its_own(queue, monkeypatch):
     seen, run, run_job = recorder(queue.hooks), [], arq.worker.Worker.run_job
     monkeypatch.setattr(arq.worker.Worker, "run_job", lambda *job: run.append(job) or run_job(*job))
     sent = await queue.put(1000)
-    queue.work()
-    await queue.is_clean()
+    await queue.drain()
     assert (sorted(seen), len(run)) == (sorted(sent), 1)
 
 
@@ -376,8 +338,7 @@ async def test_a_batch_that_lost_its_job_gets_another(queue, fleet):
     fleet.redis.client.zrem(fleet.key("jobs"), jobs[0])
     fleet.redis.client.delete(b"arq:job:" + jobs[1])
     fleet.redis.client.set(b"arq:job:" + jobs[2], "not a batch")
-    queue.work(lease_ms=2000)
-    await queue.is_clean()
+    await queue.drain(lease_ms=2000)
     assert sorted(seen) == sorted(sent)
 
 
@@ -386,8 +347,7 @@ async def test_a_workers_clock_does_not_matter(queue, monkeypatch, skew_ms):
     monkeypatch.setattr(arq.worker, "timestamp_ms", lambda: int(time.time() * 1000) + skew_ms)
     seen = failing(queue.hooks, attempts=2, backoff=0.01)
     await queue.put()
-    queue.work()
-    await queue.is_clean()
+    await queue.drain()
     assert len(seen) == 2
 
 
@@ -413,8 +373,7 @@ async def test_a_hook_that_blocks_the_loop_keeps_its_lease(queue, fleet):
         seen.append(event.id)
 
     sent = await queue.put()
-    queue.work(lease_ms=1000)
-    await queue.is_clean()
+    await queue.drain(lease_ms=1000)
     assert seen == sent
 
 
@@ -443,8 +402,7 @@ async def test_a_hook_that_did_not_do_its_work_is_never_taken_for_a_success(queu
 
     queue.hooks.post_tool_call(lambda event: (each for each in ()), name="generator", attempts=1)
     (sent,) = await queue.put()
-    queue.work()
-    await queue.is_clean()
+    await queue.drain()
     assert sorted((each["hook"], each["error_type"], each["event_id"]) for each in await queue.letters()) == [
         ("falsy", "EmptyErrors", sent),
         ("forgets_later", "PayloadError", sent),

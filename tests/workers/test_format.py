@@ -6,8 +6,7 @@ from pathlib import Path
 import pytest
 
 from tenterhook import ConfigError
-from tenterhook_workers.queue import pauses, preflight
-from tests.support.queue import Queue
+from tenterhook_workers.queue import pauses
 
 
 def load(fleet, name):
@@ -24,12 +23,12 @@ def make_due(client, prefix, *names):
     client.hset(prefix + "state", mapping={"swept_at": 0, "quiet_until": 0})
 
 
-async def test_format_1_opens_whole(fleet):
+async def test_format_1_opens_whole(fleet, open_queue):
     client = load(fleet, "format_1.jsonl")
     make_due(client, "tenterhook:default:1:", "leases", "backlog:a", "backlog:b")
-    queue, seen = Queue(fleet), []
+    queue, seen = open_queue(), []
     for _ in range(2):
-        await preflight.prepare(queue.connection)
+        await queue.prepared()
     assert client.mget("tenterhook:default:format", "tenterhook:default:shards") == [b"2", b"1"]
     assert queue.stored() == 8
     for hook in "ab":
@@ -48,18 +47,17 @@ async def test_format_1_opens_whole(fleet):
     ]
     await queue.dead.retry([each["id"] for each in letters])
     await queue.is_clean()
-    await queue.close()
 
     for_both = [(event, hook, 1) for event in ("running", "struct", "msgpack", "json", "any hook") for hook in "ab"]
     for_b = [(event, "b", 1) for event in ("half done", "dead", "held")]
     assert sorted(seen) == sorted([*for_both, *for_b, ("retried", "a", 2), ("retried", "b", 2)])
 
 
-async def test_format_2_opens_whole(fleet):
+async def test_format_2_opens_whole(fleet, open_queue):
     client = load(fleet, "format_2.jsonl")
     make_due(client, fleet.key(""), "leases", "backlog:plain", "backlog:ordered")
-    queue, seen = Queue(fleet), {"plain": [], "ordered": []}
-    await preflight.prepare(queue.connection)
+    queue, seen = open_queue(), {"plain": [], "ordered": []}
+    await queue.prepared()
     assert (queue.stored(), (await queue.status()).paused) == (7, {"ordered": None})
     for hook, options in (("plain", {}), ("ordered", {"order": "session"})):
 
@@ -74,18 +72,16 @@ async def test_format_2_opens_whole(fleet):
     await pauses.resume(queue.connection, "ordered")
     await queue.dead.retry([each["id"] for each in await queue.letters()])
     await queue.is_clean()
-    await queue.close()
 
     assert seen["ordered"] == [("first", 2), ("second", 1), ("third", 1), ("fourth", 1)]
     fresh = [(event, 1) for event in ("dead", "running", "fourth", "other org")]
     assert sorted(seen["plain"]) == sorted([*fresh, ("retried", 2)])
 
 
-async def test_an_upgrade_never_writes_over_a_queue_of_format_2(fleet):
+async def test_an_upgrade_never_writes_over_a_queue_of_format_2(fleet, open_queue):
     load(fleet, "format_1.jsonl")
-    queue = Queue(fleet)
+    queue = open_queue()
     await queue.put(3)
     with pytest.raises(ConfigError, match="both format 1 and format 2"):
-        await preflight.prepare(queue.connection)
+        await queue.prepared()
     assert queue.stored() == 3
-    await queue.close()

@@ -2,14 +2,13 @@ import asyncio
 
 import pytest
 
-from tenterhook_workers.queue import preflight
 from tenterhook_workers.queue.connection import Connection
 from tenterhook_workers.queue.consumer import Consumer, WorkerLimits
 from tenterhook_workers.queue.envelope import Entry
 from tenterhook_workers.queue.keys import Keys
 from tenterhook_workers.queue.scripts import QUEUE_SCRIPTS
 from tenterhook_workers.runtime.batch import Batch
-from tests.support.queue import Queue, envelope
+from tests.support.queue import envelope
 
 
 @pytest.mark.one_shard
@@ -74,9 +73,9 @@ async def test_a_caller_who_gives_up_leaves_the_others_their_answers(queue):
     assert queue.stored() == 10
 
 
-async def test_concurrent_puts_share_one_lua_call_which_survives_a_flushed_script(fleet):
+async def test_concurrent_puts_share_one_lua_call_which_survives_a_flushed_script(fleet, open_queue):
     client = fleet.own_redis().client
-    queue = Queue(fleet)
+    queue = open_queue()
     await queue.put()
     client.script_flush()
     await queue.put()
@@ -84,7 +83,6 @@ async def test_concurrent_puts_share_one_lua_call_which_survives_a_flushed_scrip
     await asyncio.gather(*(queue.put() for _ in range(50)))
     assert client.info("commandstats")["cmdstat_evalsha"]["calls"] == 1
     assert queue.stored() == 52
-    await queue.close()
 
 
 async def test_a_put_with_bad_arguments_writes_nothing(queue):
@@ -96,19 +94,17 @@ async def test_a_put_with_bad_arguments_writes_nothing(queue):
     assert queue.stored() == 0
 
 
-async def test_two_namespaces_never_mix(queue, fleet):
-    other = Queue(fleet)
+async def test_two_namespaces_never_mix(queue, fleet, open_queue):
+    other = open_queue()
     other.connection = Connection(fleet.url, Keys(fleet.namespace + "-other"))
-    await preflight.prepare(other.connection)
+    await other.prepared()
     other.limit()
     seen = []
     queue.hooks.post_tool_call(lambda event: seen.append(event.id), name="audit")
     await other.put(3)
     ours = await queue.put(2)
-    queue.work()
-    await queue.is_clean()
+    await queue.drain()
     assert (sorted(seen), other.stored()) == (sorted(ours), 3)
     assert fleet.redis.client.exists(
         *(b"arq:job:" + job for job in await other.shard.redis.zrange(other.shard.keys.jobs, 0, -1))
     )
-    await other.close()

@@ -11,9 +11,8 @@ from tenterhook_workers.queue import pauses
 from tenterhook_workers.queue.consumer import Consumer, WorkerLimits
 from tenterhook_workers.queue.envelope import Entry
 from tenterhook_workers.runtime.batch import Batch
-from tests.support.queue import envelope
+from tests.support.queue import envelope, recorder
 from tests.support.waiting import eventually
-from tests.workers.test_delivery import recorder
 
 
 def orgs_in(taken):
@@ -74,8 +73,7 @@ async def test_an_event_for_several_ordered_hooks_and_a_plain_one_counts_once(qu
     queue.limit(events=30)
     sent = await queue.put(31)
     assert (queue.stored(), queue.dropped("queue_full")) == (30, 1)
-    queue.work()
-    await queue.is_clean()
+    await queue.drain()
     assert seen[0] == seen[1] == sent[:30]
     assert (sorted(seen[2]), (await queue.status()).finished) == (sorted(sent[:30]), 30)
 
@@ -110,8 +108,7 @@ async def test_a_worker_that_stops_hands_its_sessions_back_in_order(queue):
     await eventually(lambda: started)
     await stop()
     release.set()
-    queue.work()
-    await queue.is_clean()
+    await queue.drain()
     assert started == [(each, 1) for each in (sent[0], *sent)]
 
 
@@ -125,8 +122,7 @@ async def test_a_batch_spans_stored_batches_and_an_outage_does_not_shatter_it(qu
             raise ConnectionError
 
     await queue.put(300)
-    queue.work()
-    await queue.is_clean()
+    await queue.drain()
     assert (sizes[:2], sizes[40:], await queue.letters()) == ([300, 300], [300], [])
 
 
@@ -138,9 +134,7 @@ async def test_waiting_for_a_rate_is_not_being_down_and_holds_up_no_other_hook(q
     for _ in range(3):
         queue.work(lease_ms=2000)
     await eventually(lambda: len(plain) == 600 and paced)
-    for _ in range(3):
-        swept_at = fleet.count("swept_at")
-        await eventually(lambda swept_at=swept_at: fleet.count("swept_at") > swept_at)
+    await queue.swept(times=3)
     assert (len(paced), (await queue.status()).dead_letters) == (1, 0)
 
 
@@ -162,7 +156,7 @@ async def test_a_pause_that_a_hook_asks_for_reaches_other_workers_until_it_is_re
     await stop()
     await queue.put(5)
     queue.work()
-    await eventually(lambda: queue.fleet.redis.client.hget(queue.fleet.key("backlog-events"), "audit") == b"6")
+    await eventually(lambda: queue.fleet.backlog("audit") == 6)
     assert len(runs) == 1
     await pauses.resume(queue.connection, "audit")
     await queue.is_clean()
@@ -176,7 +170,7 @@ async def test_a_paused_hook_stays_within_its_share_at_the_cost_of_the_largest_o
     queue.limit(events=1000)
     queue.work(lease_ms=2000)
     await queue.put(5, org="quiet")
-    await eventually(lambda: queue.fleet.redis.client.hget(queue.fleet.key("backlog-events"), "paused") == b"5")
+    await eventually(lambda: queue.fleet.backlog("paused") == 5)
     await queue.put(900, org="flood")
 
     async def is_within_its_share():

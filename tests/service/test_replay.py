@@ -42,24 +42,6 @@ def test_a_bad_line_is_named(tmp_path, text, cause):
 
 
 @pytest.mark.parametrize(
-    ("bad", "cause"),
-    [
-        (LINE.replace("assistant", "assistant "), 'message 2 has an unknown "role"; did you mean assistant'),
-        ('{"messages": [{}]}', 'message 1 has no "role"'),
-    ],
-    ids=range(2),
-)
-def test_a_bad_message_is_reported_and_costs_only_its_own_conversation(fleet, bad, cause):
-    fleet.hooks("")
-    (fleet.directory / "some.jsonl").write_text(f"{LINE}\n{bad}\n{LINE}\n", "utf-8")
-    replay = "replay", "some.jsonl", "--dry-run", "--hooks", "hooks.py"
-    report = json.loads(fleet.run(*replay, "--json").stdout)
-    assert (report["points"]["on_session_start"]["calls"], report["unread"]["first"]["line"]) == (2, 2)
-    assert cause in report["unread"]["first"]["what"]
-    assert "cannot vouch for 1 record" in fleet.run(*replay, "--fail-on", "deny", status=1).stderr
-
-
-@pytest.mark.parametrize(
     ("asks", "answer", "call_id"),
     [
         (
@@ -214,6 +196,18 @@ def test_the_report_counts_what_it_could_not_read_and_names_the_first(tmp_path):
     assert "Could not read 3 part(s) of the file. The first, on line 2: a part of type 'hologram'" in told.output
     assert dry_run(tmp_path, text, DENY, "--fail-on", "ask").exit_code == 1
     assert 'line 1: a record with no "messages"' in dry_run(tmp_path, lines({"prompt": "Hi"}), DENY).output
+
+
+@pytest.mark.parametrize(
+    ("bad", "cause"),
+    [({"role": "assistant "}, 'an unknown "role"; did you mean assistant'), ({}, 'no "role"')],
+)
+def test_a_bad_message_is_reported_and_costs_only_its_own_conversation(tmp_path, bad, cause):
+    text = lines(WHOLE, {"messages": [SYSTEM, bad]}, WHOLE)
+    report = json.loads(dry_run(tmp_path, text, DENY, "--json").stdout)
+    assert (report["points"]["pre_tool_call"]["denied"], report["unread"]["first"]["line"]) == (2, 2)
+    assert f"message 2 has {cause}" in report["unread"]["first"]["what"]
+    assert "cannot vouch for 1 record" in dry_run(tmp_path, text, DENY, "--fail-on", "ask").output
 
 
 @pytest.mark.parametrize(

@@ -1,12 +1,10 @@
-"""The dashboard's API, on two front ends and two workers. tests/dashboard has the page."""
+"""The dashboard's API, on two front ends and two workers. test_page.py has the page."""
 
 import json
 import re
 import signal
 import subprocess
 import sys
-import urllib.error
-import urllib.request
 from base64 import b64encode
 from contextlib import suppress
 
@@ -38,18 +36,6 @@ async def audit(event):
 """
 
 
-def ask(front_end, path, method="GET", **headers):
-    headers = {name.replace("_", "-"): value for name, value in headers.items()}
-    request = urllib.request.Request(f"http://{front_end.http}{path}", method=method, headers=headers)
-    try:
-        response = urllib.request.build_opener(urllib.request.ProxyHandler({})).open(request)
-    except urllib.error.HTTPError as error:
-        response = error
-    with response:
-        body = response.read()
-        return response.status, json.loads(body) if "json" in response.headers["Content-Type"] else body
-
-
 @pytest.fixture(scope="module")
 def front_ends(module_fleet):
     """After 30 calls, 3 denials, an open breaker, and 60 events of which 15 were dropped and 2 died."""
@@ -70,14 +56,14 @@ def front_ends(module_fleet):
     for _ in range(2):
         fleet.worker(wait=False)
     fleet.drained()
-    until(lambda: [each["runs"] for each in ask(front_ends[0], "/api/overview")[1]["hooks"]] == [30, 45])
-    until(lambda: len(ask(front_ends[0], "/api/overview")[1]["processes"]) == 4)
+    until(lambda: [each["runs"] for each in front_ends[0].ask("/api/overview")[1]["hooks"]] == [30, 45])
+    until(lambda: len(front_ends[0].ask("/api/overview")[1]["processes"]) == 4)
     return front_ends
 
 
 def test_status_shows_the_same(front_ends, module_fleet):
-    fleet = ask(front_ends[1], "/api/overview")[1]
-    status = json.loads(module_fleet.run("status", "--json").stdout)
+    fleet = front_ends[1].ask("/api/overview")[1]
+    status = module_fleet.status()
     assert (status["accepted"], status["finished"], status["dropped"]["org_full"]) == (45, 45, 15)
     for same in ("busiest_orgs", "most_dropped_orgs", "denials"):
         assert status[same] == fleet[same]
@@ -94,23 +80,23 @@ def test_status_shows_the_same(front_ends, module_fleet):
 
 
 def test_payloads_are_hidden_unless_allowed(front_ends):
-    letters = ask(front_ends[1], "/api/dead?hook=audit&org=calm")[1]
-    shown, hidden = (ask(each, f"/api/dead/{letters[0]['id']}")[1] for each in front_ends)
+    letters = front_ends[1].ask("/api/dead?hook=audit&org=calm")[1]
+    shown, hidden = (each.ask(f"/api/dead/{letters[0]['id']}")[1] for each in front_ends)
     assert shown["payload"] == {"ToolName": MARKUP}
     assert "onerror" not in json.dumps([hidden, letters])
 
 
 def test_another_site_can_neither_read_nor_act(front_ends):
     front_end = front_ends[0]
-    retry = f"/api/dead/{ask(front_end, '/api/dead')[1][0]['id']}/retry"
-    assert [ask(front_end, path, Host="rebound.example")[0] for path in ("/", "/api/overview", "/metrics")] == [
+    retry = f"/api/dead/{front_end.ask('/api/dead')[1][0]['id']}/retry"
+    assert [front_end.ask(path, Host="rebound.example")[0] for path in ("/", "/api/overview", "/metrics")] == [
         403,
         403,
         200,
     ]
-    assert ask(front_end, "/", Host="localhost:1")[0] == 200
-    assert [ask(front_end, retry, method)[0] for method in ("POST", "GET", "OPTIONS")] == [403, 405, 405]
-    assert len(ask(front_end, "/api/dead")[1]) == 2
+    assert front_end.ask("/", Host="localhost:1")[0] == 200
+    assert [front_end.ask(retry, method)[0] for method in ("POST", "GET", "OPTIONS")] == [403, 405, 405]
+    assert len(front_end.ask("/api/dead")[1]) == 2
 
 
 @pytest.mark.parametrize(
@@ -129,7 +115,7 @@ def test_another_site_can_neither_read_nor_act(front_ends):
     ],
 )
 def test_a_bad_request_is_explained(front_ends, path, status):
-    found, body = ask(front_ends[0], f"/api/{path}")
+    found, body = front_ends[0].ask(f"/api/{path}")
     assert (found, list(body)) == (status, ["error"])
 
 
@@ -145,20 +131,20 @@ def test_a_bad_request_is_explained(front_ends, path, status):
     ],
 )
 def test_a_bad_action_does_nothing(front_ends, path, status):
-    assert ask(front_ends[0], f"/api/{path}", "POST", X_Tenterhook_Action="1")[0] == status
-    queue = ask(front_ends[0], "/api/overview")[1]["queue"]
+    assert front_ends[0].ask(f"/api/{path}", "POST", X_Tenterhook_Action="1")[0] == status
+    queue = front_ends[0].ask("/api/overview")[1]["queue"]
     assert (queue["dead_letters"], queue["paused"]) == (2, {})
 
 
 def test_any_front_end_gives_the_whole_fleets_figures(front_ends):
-    fleet = ask(front_ends[1], "/api/overview")[1]
+    fleet = front_ends[1].ask("/api/overview")[1]
     assert [(each["org_id"], each["count"]) for each in fleet["most_dropped_orgs"]] == [(MARKUP, 15)]
     assert [(each["error"], each["denied"]) for each in fleet["hooks"]] == [(0, 3), (2, 0)]
     (fire,) = until(
-        lambda: [each for each in ask(front_ends[1], "/api/overview")[1]["requests"] if each["call"] == "Fire"]
+        lambda: [each for each in front_ends[1].ask("/api/overview")[1]["requests"] if each["call"] == "Fire"]
     )
     assert (fire["wire"], fire["outcomes"]["FAILED_PRECONDITION"]) == ("grpc", 3)
-    org = ask(front_ends[1], "/api/org?id=calm")[1]
+    org = front_ends[1].ask("/api/org?id=calm")[1]
     totals = [sum(each[kind] for each in org["minutes"]) for kind in ("calls", "denied", "accepted", "dropped")]
     assert (totals, len(org["denials"]), org["has_gaps"]) == ([30, 3, 10, 0], 3, False)
 
@@ -180,10 +166,10 @@ def test_with_a_token_all_but_metrics_and_probes_need_it(fleet):
     front_end = fleet.front_end(env={"TENTERHOOK_DASHBOARD_TOKEN": TOKEN})
     paths = ["/", "/static/main.js", "/api/overview", "/metrics", "/healthz", "/readyz"]
     for wrong in ("", "Bearer wrong", "Basic !", "Bearer é"):
-        assert [ask(front_end, path, Authorization=wrong)[0] for path in paths] == [401] * 3 + [200] * 3
+        assert [front_end.ask(path, Authorization=wrong)[0] for path in paths] == [401] * 3 + [200] * 3
     for right in (f"Bearer {TOKEN}", f"Basic {b64encode(f'anyone:{TOKEN}'.encode()).decode()}"):
-        assert {ask(front_end, path, Authorization=right, Host="hooks.example")[0] for path in paths} == {200}
-        assert ask(front_end, "/api/dead/1-1/retry", "POST", Authorization=right)[0] == 403
+        assert {front_end.ask(path, Authorization=right, Host="hooks.example")[0] for path in paths} == {200}
+        assert front_end.ask("/api/dead/1-1/retry", "POST", Authorization=right)[0] == 403
     assert TOKEN not in front_end.log
     with pytest.raises(ConfigError, match="16 characters"):
         Settings(dashboard_token="short").check_together()
@@ -199,7 +185,7 @@ def test_beyond_loopback_it_is_off_without_a_token():
 def test_demo_keep_prints_the_address_of_a_busy_dashboard(fleet):
     demo = fleet.start("demo", "--keep")
     demo.http = demo.logged(r"The dashboard is at http://(\S+)/")[1]
-    until(lambda: len(ask(demo, "/api/overview")[1]["busiest_orgs"]) == 5)
+    until(lambda: len(demo.ask("/api/overview")[1]["busiest_orgs"]) == 5)
     children = psutil.Process(demo.pid).children(recursive=True)
     assert demo.terminate() == 0
     assert psutil.wait_procs(children, timeout=30)[1] == []
