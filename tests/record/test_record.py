@@ -4,6 +4,7 @@ import gzip
 import json
 import random
 import sqlite3
+import threading
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing, suppress
 from pathlib import Path
@@ -329,6 +330,16 @@ def test_version_1_opens_whole_and_a_newer_one_is_refused(on_sqlite):
         assert {each["kind"] for each in on_sqlite.entries("s")} == {"call", "usage", "tool", "approval"}
         stored.execute("UPDATE tenterhook_version SET version = 99")
     assert "upgrade Tenterhook" in on_sqlite.fleet.run("sessions", "list", status=1).stderr
+
+
+def test_a_new_file_that_another_process_is_setting_up_is_waited_for(tmp_path):
+    with closing(sqlite3.connect(tmp_path / "new.db", isolation_level=None, check_same_thread=False)) as other:
+        other.execute("BEGIN IMMEDIATE")
+        (timer := threading.Timer(0.3, other.commit)).start()
+        try:
+            assert not database_at("sqlite:///new.db", tmp_path).exists
+        finally:
+            timer.join()
 
 
 @pytest.mark.parametrize(

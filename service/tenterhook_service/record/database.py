@@ -1,11 +1,13 @@
 """Reaching the record's database: its URL, its transactions, and errors that are safe to log."""
 
 import os
+import sqlite3
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from functools import cache
 from pathlib import Path
-from typing import Any, Literal
+from time import monotonic, sleep
+from typing import Literal
 
 import sqlalchemy as sql
 from sqlalchemy.dialects import postgresql, sqlite
@@ -15,6 +17,7 @@ from tenterhook_service.record import schema
 
 _FORMS = "sqlite:///FILE or postgresql://USER@HOST/DATABASE"
 _LOCK = 0x74656E746572
+_SQLITE_WAIT_S = 20
 _POSTGRESQL = {"connect_timeout": 5, "tcp_user_timeout": 10_000, "keepalives_idle": 10}
 
 Access = Literal["read", "write", "alone"]
@@ -29,7 +32,7 @@ class Database:
         self.path = Path(url.database or "") if url.drivername == "sqlite" else None
         self._name = str(self.path or f"PostgreSQL at {url.host or 'its socket'}, database {url.database}")
         self._is_migrated = False
-        options = {"timeout": 20} if self.path else _POSTGRESQL | dict(url.query)
+        options = {"timeout": _SQLITE_WAIT_S} if self.path else _POSTGRESQL | dict(url.query)
         try:
             self._engine = sql.create_engine(url, connect_args=options, hide_parameters=True, pool_pre_ping=True)
         except ImportError:
@@ -124,7 +127,15 @@ _shared = cache(Database)
 """One pool for a URL, whatever the number of orgs and reloads."""
 
 
-def _set_up_sqlite(connection: Any, _: object) -> None:
+def _set_up_sqlite(connection: sqlite3.Connection, _: object) -> None:
     connection.isolation_level = None  # `_begun` says which kind of transaction it is.
-    for pragma in ("journal_mode = WAL", "synchronous = FULL", "secure_delete = ON"):
-        connection.execute(f"PRAGMA {pragma}")
+    ends = monotonic() + _SQLITE_WAIT_S
+    while True:
+        try:
+            connection.executescript("PRAGMA journal_mode = WAL; PRAGMA synchronous = FULL; PRAGMA secure_delete = ON")
+            return
+        except sqlite3.OperationalError as error:
+            # Of two processes that switch a new file to WAL at once, SQLite refuses one without waiting.
+            if error.sqlite_errorcode != sqlite3.SQLITE_BUSY or monotonic() > ends:
+                raise
+            sleep(0.01)
