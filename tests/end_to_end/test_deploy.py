@@ -30,12 +30,12 @@ async def audit(event):
 """
 
 
-def test_each_alert_passes_its_promtool_test_and_has_a_paragraph(program):
+def test_each_alert_passes_its_promtool_test_and_has_a_section(program):
     for arguments in (["check", "config", "prometheus.yaml"], ["test", "rules", "alerts.test.yaml"]):
         subprocess.run([program("promtool"), *arguments], cwd=PROMETHEUS, check=True)
     alerts = set(re.findall(r"alert: (\w+)", (PROMETHEUS / "alerts.yaml").read_text()))
     assert alerts == set(re.findall(r"- alertname: (\w+)", (PROMETHEUS / "alerts.test.yaml").read_text()))
-    assert alerts == set(re.findall(r"\*\*(\w+)\.\*\*", (ROOT / "docs/alerts.md").read_text()))
+    assert alerts == set(re.findall(r"### (\w+)", (ROOT / "docs/alerts.md").read_text()))
 
 
 def test_the_alert_on_budgets_leaves_out_exactly_the_async_points():

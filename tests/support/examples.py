@@ -29,7 +29,7 @@ _LOOKS = re.compile(r"cat |grep |python report\.py|tenterhook (dead list|replay 
 
 RUN = ("python", "toml", "sh", "js")
 # The tests of Redis set-ups apply the `redis` block, and a page with `console` blocks names the test that follows it.
-NOT_RUN = ("console", "diagram", "dockerfile", "ini", "redis", "signature", "tokens", "usage")
+NOT_RUN = ("console", "diagram", "dockerfile", "ini", "redis", "signature", "tokens", "usage", "yaml")
 
 # Every other command runs. `check_unrun` checks what it can of these.
 CANNOT_RUN = {
