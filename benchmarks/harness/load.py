@@ -4,12 +4,13 @@ import re
 import shutil
 import subprocess
 import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 from typing import NamedTuple
 
 import grpc
+from grpc._cython import cygrpc
 
 from benchmarks.harness.processes import PATIENCE_S, RunFailed, expect
 from tenterhook._wire import v1
@@ -27,10 +28,33 @@ class Call(NamedTuple):
 
 
 @contextmanager
-def calling(target: str, method: str) -> Iterator[grpc.UnaryUnaryMultiCallable]:
+def calling(target: str, method: str) -> Iterator[Callable[..., object]]:
     with grpc.insecure_channel(target, [("grpc.enable_http_proxy", 0)]) as channel:
         grpc.channel_ready_future(channel).result(PATIENCE_S)
-        yield channel.unary_unary(_path(method))
+        if method == "FireStream":
+            yield from _on_a_stream(channel, _path(method))
+        else:
+            yield channel.unary_unary(_path(method))
+
+
+def _on_a_stream(channel: grpc.Channel, path: str) -> Iterator[Callable[..., object]]:
+    """The least that grpcio can do: one batch of its core call for each frame and its answer, with no other thread."""
+    batches = [
+        ((cygrpc.SendInitialMetadataOperation((), 0), cygrpc.ReceiveInitialMetadataOperation(0)), None),
+        ((cygrpc.ReceiveStatusOnClientOperation(0),), None),
+    ]
+    call = channel._channel.segregated_call(0, path.encode(), None, time.time() + PATIENCE_S, (), None, batches)
+    call.next_event()
+
+    def send(frame: bytes, timeout: float) -> None:
+        call.operate((cygrpc.SendMessageOperation(frame, 0), cygrpc.ReceiveMessageOperation(0)), None)
+        expect("the answer to a frame", call.next_event().batch_operations[1].message(), b"")
+
+    try:
+        yield send
+    finally:  # A channel cannot close until its calls' events have been taken.
+        call.cancel(cygrpc.StatusCode.cancelled, "")
+        call.next_event()
 
 
 def latencies(target: str, method: str, requests: Sequence[bytes], per_second: float) -> list[float]:

@@ -9,7 +9,8 @@ with a random mark so that none has been scanned before.
   release, taken from git.
 - One caller makes the recorded model calls: at 150 a second, and then one straight after another. The baseline sends
   the same payloads, serialized beforehand, to a unary gRPC handler that does nothing. With no blocking hook, the figure
-  is that of the client, the stream and the front end alone.
+  is that of the client, the stream and the front end alone. Empty frames, with no code of ours at either end, are the
+  least that any call on a stream can take.
 - A light org makes a small call every 10 ms: alone, and while another org's callers each send 300 KB that is all new,
   or small calls as fast as they can.
 - The front end's memory is taken after 50,000 sessions of 2 KB, and after 100,000.
@@ -30,14 +31,16 @@ from benchmarks.sides.first_release import FIRST_RELEASE
 from benchmarks.sides.nothing import NOTHING
 
 SHORT, ALONE, HALFWAY = "a step at 20 KB", "the light org alone", "after 50,000"
+NO_HOOK, EMPTY_FRAMES = "Tenterhook, no hook", "empty frames"
 _PER_SECOND = 150
+_PACES = {"paced": f"at {_PER_SECOND} a second", "unpaced": "with no pause"}
 _SMALL_CALLS = (8000, 100)
-_NO_BLOCKING_HOOK = ("--hooks", "benchmarks.programs.slow_hook")
 _FLOODS = {"16 large": 16, "64 large": 64, "small": 0}
 
 
 def measure(plan: Plan) -> Result:
     sides = {US: _ours, SHORT: _short_steps, FIRST_RELEASE: _first_release, NOTHING: _nothing}
+    sides |= {NO_HOOK: _no_hook, EMPTY_FRAMES: _empty_frames}
     rounds = alternate(plan, {name: partial(side, plan) for name, side in sides.items()})
     rounds[ALONE] = [dict.fromkeys(_FLOODS, run["alone"]) for run in rounds[US]]
     [memory] = alternate(Plan(plan.quick, 1), {US: partial(_memory, plan)})[US]
@@ -46,9 +49,15 @@ def measure(plan: Plan) -> Result:
     rows = [
         Row("A step at 1 MB of history", "step", "ms", SHORT, at_most(3)),
         Row("Small calls, 64 in flight", "rate", "calls/s", FIRST_RELEASE, Target("ratio at least", 4)),
-        Row(f"One caller's p50, at {_PER_SECOND} a second", "paced", "ms", NOTHING, at_most(1)),
-        Row("One caller's p50, with no pause", "unpaced", "ms", NOTHING, at_most(1)),
-        Row("One caller's p50, with no pause and no hook", "no hook", "ms", NOTHING),
+        *(
+            Row(f"{what}, {pace}", figure, "ms", NOTHING, target, side)
+            for figure, pace in _PACES.items()
+            for what, side, target in (
+                ("One caller's p50", US, at_most(1)),
+                ("The same with no hook", NO_HOOK, None),
+                ("An empty frame on a stream", EMPTY_FRAMES, None),
+            )
+        ),
         *(Row(f"A light org's p99 beside {name} calls", name, "ms", ALONE, at_most(5)) for name in _FLOODS),
         Row("A front end's memory after 100,000 sessions", "memory", "MiB", HALFWAY, at_most(1.1)),
     ]
@@ -64,10 +73,7 @@ def _ours(plan: Plan, bench: Bench) -> Figures:
         "first": agents.seconds(bench, "grow", target, file, first_bytes, last_bytes)[0] * 1000,
         "step": _p50_ms(bench, "steps", target, file, plan.size(1_000_000, 40_000), plan.size(200, 5)),
         "rate": agents.rate(bench, "small_calls", target, plan.size(*_SMALL_CALLS)),
-        # Each has a new front end, which has seen none of the recorded calls.
-        "paced": _p50_ms(bench, "conversations", agents.front_end(bench).target, file, _PER_SECOND),
-        "unpaced": _p50_ms(bench, "conversations", agents.front_end(bench).target, file, 0),
-        "no hook": _p50_ms(bench, "conversations", ours.serve(bench, *_NO_BLOCKING_HOOK).target, file, 0),
+        **_one_caller(plan, bench, "--config", agents.POLICIES),
     }
 
     def light_p99_ms() -> float:
@@ -95,19 +101,46 @@ def _first_release(plan: Plan, bench: Bench) -> Figures:
 
 
 def _nothing(plan: Plan, bench: Bench) -> Figures:
-    target, requests, unpaced = nothing.front_end(bench).target, [], []
-    for messages in json.loads(agents.recorded(plan, bench).read_text()):
-        ends = (place for place, message in enumerate(messages) if message["role"] == "assistant")
-        requests += [msgpack.packb({"Model": "gpt-4o", "Messages": messages[:end]}) for end in ends]
-    load.paced(target, "Fire", requests[:50], _PER_SECOND)
-    paced = load.latencies(target, "Fire", requests, _PER_SECOND)
-    with load.calling(target, "Fire") as send:
+    return _without_our_code(bench, "Fire", _requests(plan, bench))
+
+
+def _empty_frames(plan: Plan, bench: Bench) -> Figures:
+    return _without_our_code(bench, "FireStream", [b""] * len(_requests(plan, bench)))
+
+
+def _requests(plan: Plan, bench: Bench) -> list[bytes]:
+    return [
+        msgpack.packb({"Model": "gpt-4o", "Messages": messages[:end]})
+        for messages in json.loads(agents.recorded(plan, bench).read_text())
+        for end, message in enumerate(messages)
+        if message["role"] == "assistant"
+    ]
+
+
+def _without_our_code(bench: Bench, method: str, requests: list[bytes]) -> Figures:
+    target, unpaced = nothing.front_end(bench).target, []
+    load.paced(target, method, requests[:50], _PER_SECOND)
+    paced = load.latencies(target, method, requests, _PER_SECOND)
+    with load.calling(target, method) as send:
         for request in requests:
             began = time.perf_counter()
             send(request, timeout=5)
             unpaced.append(time.perf_counter() - began)
-    unpaced_ms = percentiles_ms(unpaced)["p50"]
-    return {"paced": percentiles_ms(paced)["p50"], "unpaced": unpaced_ms, "no hook": unpaced_ms}
+    return {"paced": percentiles_ms(paced)["p50"], "unpaced": percentiles_ms(unpaced)["p50"]}
+
+
+def _one_caller(plan: Plan, bench: Bench, *flags: object) -> Figures:
+    """Each has a new front end, which has seen none of the recorded calls."""
+    return {
+        name: _p50_ms(
+            bench, "conversations", ours.serve(bench, *flags).target, agents.recorded(plan, bench), per_second
+        )
+        for name, per_second in (("paced", _PER_SECOND), ("unpaced", 0))
+    }
+
+
+def _no_hook(plan: Plan, bench: Bench) -> Figures:
+    return _one_caller(plan, bench, "--hooks", "benchmarks.programs.slow_hook")
 
 
 def _memory(plan: Plan, bench: Bench) -> Figures:
