@@ -12,6 +12,8 @@ from tenterhook._work.memory import size_of
 from tenterhook._work.work import Work, continued, digest_of
 from tenterhook.policies._redact.redaction import Find, Redaction
 
+_NOTHING_FOUND = (None, ()), 0
+
 
 class _Progress(NamedTuple):
     """Through a conversation's messages. The last three lists begin with the state before the first."""
@@ -70,6 +72,6 @@ class RedactedCall:
             redaction.forget_texts()
             new = await work.run(redact, value, size=max(length, self._least_size), ends=self._ends)
             result = None if new is value else freeze(new), tuple(redaction.finds[before:])
-            found = result, size_of(result)
+            found = _NOTHING_FOUND if result == _NOTHING_FOUND[0] else (result, size_of(result))
             work.memory.put(work.org_id, key, *found)
         return value if found[0][0] is None else found[0][0], found[1]
