@@ -293,5 +293,5 @@ def test_steps_are_counted_from_the_conversation(through, refused, api):
 @pytest.mark.parametrize("held", [{"previous_response_id": "resp_1"}, {"conversation": "conv_1"}, {"background": True}])
 def test_a_conversation_that_the_provider_holds_is_refused_if_a_policy_needs_it(through, refused, held):
     assert through(RESPONSES, "redacted", RESPONSES.request(EMAIL, **held)) == RESPONSES.request("[EMAIL_1]", **held)
-    for agent in ("limited", "restoring", "flowing"):
+    for agent in ("limited", "restoring", "strict-restoring-audited", "flowing"):
         assert refused(RESPONSES, agent, RESPONSES.request(**held)) == (403, "unreadable")

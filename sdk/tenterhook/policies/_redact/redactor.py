@@ -90,12 +90,12 @@ class Redactor:
         changes = {key: new for key, old in payload.items() if (new := _redacted(redaction, key, old)) is not old}
         return {**payload, **changes} if changes else None
 
-    @needs_whole_conversation
     def before_verdict_is_stored(self, event: Event) -> dict[str, Any] | None:
         (redaction := self._redaction(event)).is_for_provider = False
         redacted = with_texts_changed(event.payload, partial(_redacted, redaction))
         return None if redacted == event.payload else redacted
 
+    @needs_whole_conversation
     async def restore_arguments(self, event: PreToolCall) -> PreToolCallOut | None:
         if event.tool_name not in self._tools:
             return None
