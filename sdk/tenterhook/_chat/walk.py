@@ -60,7 +60,8 @@ class ChatRewriter(ABC):
         for key, item in value.items():
             if item is None or (key in _USUAL_IDS and type(item) is str) or key in kept:
                 continue
-            if (new := self._chat_field(fold(key), item, value)) is not item:
+            is_text = key == "content" and type(item) is str
+            if (new := self.text(item) if is_text else self._chat_field(fold(key), item, value)) is not item:
                 changes[key] = new
         return {**value, **changes} if changes else value
 
