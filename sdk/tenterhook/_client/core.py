@@ -7,10 +7,10 @@ from functools import partial
 from time import monotonic
 from typing import Any, TypeVar
 
-from tenterhook._client.attempts import with_retries
 from tenterhook._client.backend import Ids, Outgoing, Unreachable
 from tenterhook._client.lifetime import MakeBackend, PerProcess
 from tenterhook._client.options import Options, check_number
+from tenterhook._client.retries import with_retries
 from tenterhook._client.waiting import Waits
 from tenterhook._model import tracing
 from tenterhook._model.failures import log

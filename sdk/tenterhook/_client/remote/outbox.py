@@ -9,9 +9,9 @@ from time import monotonic
 
 from grpc import StatusCode
 
-from tenterhook._client.attempts import pause_after
 from tenterhook._client.backend import Outgoing
 from tenterhook._client.ledger import Ledger
+from tenterhook._client.retries import pause_after
 from tenterhook._model.denials import clip
 from tenterhook._model.failures import log
 from tenterhook._wire.generated.hook_service_pb2 import Rejection
