@@ -7,6 +7,7 @@ has no word for. The gateway knows nothing of its client, so its view, in `apis/
 import json
 from collections.abc import Callable, Sequence
 from copy import deepcopy
+from itertools import groupby
 from typing import Any
 
 from tenterhook._chat import build
@@ -35,13 +36,12 @@ class Conversation:
 
     def __init__(self, items: Sequence[Any]) -> None:
         self.groups: list[list[Item]] = []
-        for item in map(_as_dict, items):
-            if self.groups and role_of(item) == role_of(self.groups[-1][-1]) == "assistant":
-                self.groups[-1].append(item)
-            else:
-                self.groups.append([item])
+        self._views: list[Chat | None] = []
         names: dict[str, str] = {}
-        self._views = [_as_chat(group, names) for group in self.groups]
+        for role, run in groupby(map(_as_dict, items), role_of):
+            for group in [list(run)] if role == "assistant" else [[item] for item in run]:
+                self.groups.append(group)
+                self._views.append(_as_chat(role, group, names))
         self.chat = [view for view in self._views if view]
 
     def rewritten(self, after: list[Chat]) -> list[Item]:
@@ -123,11 +123,12 @@ def _as_dict(item: Any) -> Item:
     return item if isinstance(item, dict) else item.model_dump(exclude_unset=True) | {"type": item.type}
 
 
-def _as_chat(group: list[Item], names: dict[str, str]) -> Chat | None:
-    first, role = group[0], role_of(group[0])
+def _as_chat(role: str, group: list[Item], names: dict[str, str]) -> Chat | None:
+    """`names` has the tool of each call so far, by its id."""
+    first = group[0]
     if role == "assistant":
-        names.update({call.id: call.name for item in group for call in calls_in(item)})
         views = [view for item in group for view in _views_of_reply(item)]
+        names.update({view["id"]: view["function"]["name"] for view in views if view["type"] == "function"})
         return build.assistant(views) if views else None
     if first.get("type") in _RESULTS:
         call_id, output = first.get("call_id") or first["id"], first.get("output")

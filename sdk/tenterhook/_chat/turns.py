@@ -14,13 +14,13 @@ SUMMARY = "A summary of the conversation so far:\n"
 _WITHHELD = "The tool ran, but its arguments and its result were withheld."
 
 
-def steps_in(roles: Sequence[str]) -> int:
+def steps_in(conversation: Sequence[Chat]) -> int:
     """How many replies the model has given since the user last spoke."""
     count = 0
-    for role in reversed(roles):
-        if role == "user":
+    for message in reversed(conversation):
+        if message.get("role") == "user":
             break
-        count += role == "assistant"
+        count += message.get("role") == "assistant"
     return count
 
 

@@ -69,8 +69,10 @@ class Adapter:
             if call.model_name not in self.models:
                 raise ConfigError(f"a hook chose the model {call.model_name[:100]!r}, which is not in models=")
             call.model = self.models[call.model_name]
-        for message in call.messages if call.messages is not messages else ():
-            check_message(message)
+        if call.messages is not messages:
+            own = set(map(id, messages))
+            for message in (each for each in call.messages if id(each) not in own):
+                check_message(message)
         for tool in call.tools if call.tools is not tools else ():
             check_tool(tool)
         offered = set(map(function_name, call.tools))

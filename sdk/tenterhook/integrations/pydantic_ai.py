@@ -69,7 +69,7 @@ class TenterhookCapability(AbstractCapability[Any]):
         self._stage, parameters = "llm_call", request_context.model_request_parameters
         conversation, specs = messages.Conversation(request_context.messages, parameters), messages.specs_of(parameters)
         # A tool can add a message in the user's role, which must not start the count again.
-        step = max(_steps_in(conversation.chat), ctx.run_step - 1)
+        step = max(steps_in(conversation.chat), ctx.run_step - 1)
         model_name = request_context.model.model_name
         self._request = call = AdaptedCall(self._points, model_name, conversation.chat, specs, step)
         await self._adapter.admit(call, ctx.agent and ctx.agent.name)
@@ -122,7 +122,7 @@ class TenterhookCapability(AbstractCapability[Any]):
         """Here, so that rewritten arguments are validated too."""
         request, conversation = self._request, self._replied(ctx)
         tool_call = ToolCall(self._points, call.tool_name, call.tool_call_id, conversation)
-        step = request.step if request else max(0, _steps_in(conversation) - 1)
+        step = request.step if request else max(0, steps_in(conversation) - 1)
         await tool_call.admit(args, step, is_offered=not (request and call.tool_name in request.removed))
         place = _place_of(call, reply := _last_reply(ctx))
         shown = (reply.metadata or {}).get(_SHOWN, {})
@@ -209,7 +209,3 @@ def _place_of(call: ToolCallPart, reply: ModelResponse) -> str | None:
         if (each.tool_call_id, each.tool_name, each.args) == (call.tool_call_id, call.tool_name, call.args):
             return str(place)
     return None
-
-
-def _steps_in(conversation: list[Chat]) -> int:
-    return steps_in([message["role"] for message in conversation])

@@ -2,6 +2,7 @@
 
 import json
 from copy import deepcopy
+from functools import lru_cache
 from typing import Any
 
 from langchain_core.messages import AIMessage, BaseMessage, HumanMessage, SystemMessage, ToolMessage
@@ -17,26 +18,25 @@ from tenterhook.errors import PayloadError
 _COPIES_OF_CALLS = ("tool_use", "tool_call", "function_call", "custom_tool_call", "invalid_tool_call")
 
 
-def role_of(message: object) -> str:
-    for kind, role in ((AIMessage, "assistant"), (ToolMessage, "tool"), (SystemMessage, "system")):
-        if isinstance(message, kind):
-            return role
+def role_of(message: Any) -> str:
+    if role := _role_of_kind(message.__class__):
+        return role
     role = getattr(message, "role", "")
     return role if role in ("assistant", "system", "developer") else "user"
 
 
-def as_chat(message: BaseMessage) -> Chat:
-    if isinstance(message, AIMessage):
-        asked: list[Any] = [*message.tool_calls, *message.invalid_tool_calls]
+def as_chat(message: Any) -> Chat:
+    if (role := _role_of_kind(message.__class__)) == "assistant":
+        asked = [*message.tool_calls, *message.invalid_tool_calls]
         calls = [build.tool_call(call["id"] or "", call["name"] or "", call["args"]) for call in asked]
         return build.assistant([*_views(message), *calls])
-    if isinstance(message, ToolMessage):
+    if role == "tool":
         return build.tool_result(message.tool_call_id, message.name or "", content_of(message))
     return {"role": role_of(message), "content": content_of(message)}
 
 
 def content_of(message: BaseMessage) -> Any:
-    return build.content(_views(message))
+    return message.content if type(message.content) is str else build.content(_views(message))
 
 
 def written(new: Chat, old: BaseMessage | None) -> BaseMessage:
@@ -65,13 +65,21 @@ def spec_of(tool: Any) -> Chat:
     return convert_to_openai_tool(tool)
 
 
+@lru_cache(64)
+def _role_of_kind(kind: Any) -> str:
+    """Kept, since `isinstance` is slow on these classes, and a history has thousands of messages."""
+    roles = {AIMessage: "assistant", ToolMessage: "tool", SystemMessage: "system"}
+    return next((role for base, role in roles.items() if issubclass(kind, base)), "")
+
+
 def _blocks(message: BaseMessage) -> list[Any]:
     content = message.content
     return content if isinstance(content, list) else [content] if content else []
 
 
 def _views(message: BaseMessage) -> list[Chat | None]:
-    return [_view(block, isinstance(message, AIMessage)) for block in _blocks(message)]
+    is_reply = _role_of_kind(message.__class__) == "assistant"
+    return [_view(block, is_reply) for block in _blocks(message)]
 
 
 def _view(block: Any, is_reply: bool) -> Chat | None:

@@ -17,7 +17,7 @@ from tenterhook.errors import ConfigError, Denied
 from tenterhook.integrations._adapter import AdaptedCall, Adapter
 from tenterhook.integrations._langchain import threads
 from tenterhook.integrations._langchain.holding import Relay, Replay, listeners, unstreamed
-from tenterhook.integrations._langchain.messages import as_chat, role_of, spec_of, written
+from tenterhook.integrations._langchain.messages import as_chat, spec_of, written
 from tenterhook.integrations._langchain.sub_agents import watched
 
 REMOVED_TOOLS = "tenterhook_removed_tools"
@@ -50,8 +50,8 @@ async def call_model(
 ) -> tuple[AIMessage, bool]:
     """The reply, and whether a hook rewrote it."""
     points = threads.points_of(adapter, threads.stored_messages(key) or messages, blocks=blocks)
-    step = steps_in(list(map(role_of, messages)))
-    call = AdaptedCall(points, _name_of(model), list(map(as_chat, messages)), list(map(spec_of, tools)), step)
+    chat = list(map(as_chat, messages))
+    call = AdaptedCall(points, _name_of(model), chat, list(map(spec_of, tools)), steps_in(chat))
     try:
         return await _call(adapter, call, model, messages, list(tools), send)
     except Denied as denial:

@@ -16,7 +16,7 @@ from tenterhook._chat.turns import steps_in
 from tenterhook.errors import Denied
 from tenterhook.integrations._adapter import Adapter
 from tenterhook.integrations._langchain import threads
-from tenterhook.integrations._langchain.messages import as_chat, content_of, role_of, with_content
+from tenterhook.integrations._langchain.messages import as_chat, content_of, with_content
 from tenterhook.integrations._langchain.model import REMOVED_TOOLS
 from tenterhook.integrations._langchain.sub_agents import watched
 
@@ -27,9 +27,8 @@ async def admit(adapter: Adapter, asked: Sequence[Any], state: Any, *, key: str,
     points = threads.points_of(adapter, messages, blocks=blocks)
     reply = next((each for each in reversed(messages) if isinstance(each, AIMessage)), AIMessage(""))
     removed = reply.response_metadata.get(REMOVED_TOOLS, ())
-    step = max(0, steps_in(list(map(role_of, messages))) - 1)
     thread = [as_chat(each) for each in messages if isinstance(each, BaseMessage)]
-    conversation = adapter.with_system_prompt(points, thread)
+    conversation, step = adapter.with_system_prompt(points, thread), max(0, steps_in(thread) - 1)
     calls = [ToolCall(points, each["name"], each["id"] or "", conversation) for each in asked]
     for call, each in zip(calls, asked, strict=True):
         await call.admit(each["args"], step, is_offered=call.name not in removed)

@@ -34,8 +34,7 @@ class Request:
         self._conversation = responses.Conversation([*self._system, *items])
         self._tools = [*arguments["tools"], *arguments["handoffs"]]
         chat = self._conversation.chat
-        step = steps_in([message["role"] for message in chat])
-        self.call = AdaptedCall(state.points, model_name, chat, list(map(_spec_of, self._tools)), step)
+        self.call = AdaptedCall(state.points, model_name, chat, list(map(_spec_of, self._tools)), steps_in(chat))
 
     async def admit(self, agent_name: str) -> None:
         call, arguments, specs, enforces = self.call, self.arguments, self.call.tools, self.call.points.enforces
