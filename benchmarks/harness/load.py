@@ -6,6 +6,7 @@ import subprocess
 import time
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
+from functools import partial
 from pathlib import Path
 from typing import NamedTuple
 
@@ -63,22 +64,25 @@ def latencies(target: str, method: str, requests: Sequence[bytes], per_second: f
 
 
 def paced(target: str, method: str, requests: Sequence[bytes], per_second: float) -> list[Call]:
-    """One caller on a fixed timetable."""
-    calls = []
     with calling(target, method) as send:
-        start = time.monotonic() + 0.01
-        for number, request in enumerate(requests):
-            due = start + number / per_second
-            if (ahead_s := due - _SPIN_S - time.monotonic()) > 0:
-                time.sleep(ahead_s)
-            while time.monotonic() < due:
-                pass
-            try:
-                send(request, timeout=PATIENCE_S)
-            except grpc.RpcError as error:
-                raise RunFailed(f"{method} failed with {error.code().name}: {error.details()}") from None
-            calls.append(Call(due, time.monotonic()))
-    return calls
+        try:
+            return one_by_one([partial(send, request, timeout=PATIENCE_S) for request in requests], per_second)
+        except grpc.RpcError as error:
+            raise RunFailed(f"{method} failed with {error.code().name}: {error.details()}") from None
+
+
+def one_by_one(calls: Sequence[Callable[[], object]], per_second: float) -> list[Call]:
+    """One caller on a fixed timetable. With no rate, each call is due as soon as the last is answered."""
+    start, made = time.monotonic() + 0.01, []
+    for number, call in enumerate(calls):
+        due = start + number / per_second if per_second else time.monotonic()
+        if (ahead_s := due - _SPIN_S - time.monotonic()) > 0:
+            time.sleep(ahead_s)
+        while time.monotonic() < due:
+            pass
+        call()
+        made.append(Call(due, time.monotonic()))
+    return made
 
 
 def flood(target: str, method: str, request: bytes, calls: int, directory: Path, per_second: float = 0) -> float:

@@ -108,7 +108,7 @@ def light(target, count):
     return seconds
 
 
-def at_once(target, callers, org_id, count, payloads):
+def at_once(target, callers, org_id, payloads):
     async def call(client):
         session = client.session(org_id=org_id, agent_id="a")
         for payload in payloads:
@@ -117,7 +117,9 @@ def at_once(target, callers, org_id, count, payloads):
             try:
                 await session.fire("pre_llm_call", payload)
             except TenterhookError:
-                failures.append(1)
+                ended["failed"] += 1
+            else:
+                ended["answered"] += 1
 
     async def main():
         async with AsyncClient(target) as client:
@@ -125,21 +127,26 @@ def at_once(target, callers, org_id, count, payloads):
             print("began", flush=True)
             began = time.perf_counter()
             await asyncio.gather(*(call(client) for _ in range(callers)))
-            return {"rate": count / (time.perf_counter() - began), "failed": len(failures)}
+            return {"rate": ended["answered"] / (time.perf_counter() - began), "failed": ended["failed"]}
 
-    failures = []
+    ended = {"answered": 0, "failed": 0}
     return asyncio.run(main())
 
 
-def small_calls(target, count):
-    return at_once(target, 64, "heavy", int(count), itertools.repeat(SMALL, int(count)))
+def small_calls(target, seconds):
+    def payloads():
+        ends = time.perf_counter() + float(seconds)
+        while time.perf_counter() < ends:
+            yield SMALL
+
+    return at_once(target, 64, "heavy", payloads())
 
 
 def large_calls(target, path, callers, size):
     """Until it is killed."""
     source = new_messages(path)
     payloads = ({"Model": MODEL, "Messages": take(source, int(size))} for _ in itertools.count())
-    return at_once(target, int(callers), "heavy", 0, payloads)
+    return at_once(target, int(callers), "heavy", payloads)
 
 
 def sessions(target, count):
@@ -148,7 +155,7 @@ def sessions(target, count):
         {"Model": MODEL, "Messages": [{"role": "user", "content": f"{text}{uuid.uuid4().hex[:8]}"}]}
         for _ in range(int(count))
     )
-    return at_once(target, 64, "o", int(count), payloads)
+    return at_once(target, 64, "o", payloads)
 
 
 if __name__ == "__main__":

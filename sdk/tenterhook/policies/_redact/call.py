@@ -12,7 +12,7 @@ from tenterhook._work.memory import size_of
 from tenterhook._work.work import Work, continued, digest_of
 from tenterhook.policies._redact.redaction import Find, Redaction
 
-_NOTHING_FOUND = (None, ()), 0
+_NOTHING_FOUND = (None, ()), size_of((None, ()))
 
 
 class _Progress(NamedTuple):
