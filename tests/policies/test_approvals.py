@@ -13,8 +13,7 @@ import grpc
 import pytest
 
 from tenterhook import AgentLoop, Client, Denied, Hooks, NeedsApproval, policies
-from tenterhook._client.backend import Ids, Outgoing
-from tenterhook.host import Header, v1, v1_messages, write_fields
+from tenterhook.host import Header, v1, v1_messages
 from tenterhook.testing import ScriptedModel
 from tenterhook_workers.fleet import approvals as store
 from tenterhook_workers.fleet.approvals import Approvals
@@ -23,6 +22,7 @@ from tenterhook_workers.queue.connection import Connection
 from tenterhook_workers.queue.keys import Keys
 from tests.policies.helpers import denial_of, lines
 from tests.support.agents import calls
+from tests.support.own_ids import fire_with_id
 from tests.support.policies import using
 from tests.support.processes import Fleet
 from tests.support.waiting import until
@@ -179,8 +179,8 @@ def test_a_retry_of_the_call_that_passed_passes_again(desk):
     desk.decide(asked(session).approval_id)
 
     def passes(event_id, at, call=CALL):
-        event = Outgoing(event_id, "pre_tool_call", Ids(session.org_id, "a", session.session_id), write_fields(call))
-        return desk.clients[at]._core.parts.get().backend.fire(event, 30).result().asks is None
+        ids = session.org_id, "a", session.session_id
+        return fire_with_id(desk.clients[at], event_id, "pre_tool_call", ids, call).asks is None
 
     assert [passes("1", 0), passes("2", 0), passes("1", 1)] == [True, False, True]
     assert not passes("1", 0, CALL | {"ToolCallID": "another"})

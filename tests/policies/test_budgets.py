@@ -12,6 +12,7 @@ from tenterhook._client.backend import Ids, Outgoing
 from tenterhook.host import write_fields
 from tenterhook.testing import fire
 from tests.policies.helpers import code_for, is_denied, lines
+from tests.support.own_ids import fire_with_id
 from tests.support.policies import YEAR, using
 from tests.support.processes import Fleet
 from tests.support.waiting import until
@@ -86,8 +87,10 @@ def test_reusing_an_event_id_avoids_nothing(exact):
     hooks = using(policies.quota, calls=2, tokens=100, window=YEAR, exact=exact)
     with Client(hooks) as client:
         backend = client._core.parts.get().backend
-        same = Outgoing("1", "pre_llm_call", Ids("o", "a", "s"), write_fields({}))
-        assert [type(backend.fire(same, 30).exception()) for _ in range(3)] == [type(None), type(None), Denied]
+        for _ in range(2):
+            fire_with_id(client, "1", "pre_llm_call", ("o", "a", "s"), {})
+        with pytest.raises(Denied):
+            fire_with_id(client, "1", "pre_llm_call", ("o", "a", "s"), {})
         for duration in (1, 2):
             usage = write_fields({"InputTokens": 49, "OutputTokens": 1, "DurationMs": duration})
             backend.emit_now(Outgoing("1", "post_llm_call", Ids("wordy", "a", "s"), usage), 30)

@@ -1,9 +1,9 @@
 """What the core asks of the place where the hooks run."""
 
 from collections.abc import Mapping
-from concurrent.futures import Future
 from typing import Any, NamedTuple, Protocol
 
+from tenterhook._client.waiting import Pending
 from tenterhook._history.changes import Edit
 from tenterhook._history.sending import Sent
 from tenterhook.errors import Denied, Unavailable
@@ -42,21 +42,21 @@ class Unreachable(Unavailable):
 
 
 class Backend(Protocol):
-    """No method blocks, but for `close`. A future is one attempt, which cancelling ends."""
+    """No method blocks, but for `close`. Each `Pending` is one attempt, which cancelling ends."""
 
     @property
     def has_others(self) -> bool:
         """Whether a second attempt could go to another front end."""
 
     def encode(self, fields: Mapping[str, Any]) -> bytes: ...
-    def fire(self, event: Outgoing, timeout_s: float) -> Future[Answer]: ...
-    def enforcing(self, ids: Ids, timeout_s: float) -> Future[frozenset[str]]: ...
-    def is_pending(self, ids: Ids, approval_id: str, timeout_s: float) -> Future[bool]: ...
-    def reach(self, timeout_s: float) -> Future[None]: ...
+    def fire(self, event: Outgoing, timeout_s: float) -> Pending[Answer]: ...
+    def enforcing(self, ids: Ids, timeout_s: float) -> Pending[frozenset[str]]: ...
+    def is_pending(self, ids: Ids, approval_id: str, timeout_s: float) -> Pending[bool]: ...
+    def reach(self, timeout_s: float) -> Pending[None]: ...
     def probe(self) -> None:
         """A call is slow: checks the connections. An attempt on one that is dead ends as `Unreachable`."""
 
-    def emit_now(self, event: Outgoing, timeout_s: float) -> Future[None]:
+    def emit_now(self, event: Outgoing, timeout_s: float) -> Pending[None]:
         """Done once the event is accepted. The ledger has not seen it."""
 
     def emit(self, event: Outgoing) -> None:

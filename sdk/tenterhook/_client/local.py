@@ -2,9 +2,10 @@
 
 import asyncio
 import threading
-from collections.abc import Mapping
+from collections.abc import Callable, Coroutine, Mapping
 from concurrent.futures import Future
 from contextlib import closing, suppress
+from functools import partial
 from time import monotonic, time
 from typing import Any, TypeVar
 
@@ -12,6 +13,7 @@ from tenterhook._client.backend import STREAMS_REPLIES, Answer, Ids, Outgoing
 from tenterhook._client.ledger import Ledger
 from tenterhook._client.local_queue import LocalQueue
 from tenterhook._client.options import Options
+from tenterhook._client.waiting import Pending
 from tenterhook._engine.engine import Engine
 from tenterhook._engine.event_loop import run_loop
 from tenterhook._engine.monitor import Monitor
@@ -28,6 +30,27 @@ from tenterhook._wire.encodings import MSGPACK, payload_from, write_fields
 from tenterhook.errors import Denied, HookFailed, NeedsApproval, PayloadError, Unavailable
 
 T = TypeVar("T")
+
+
+class _Firing(Pending[Answer]):
+    """A call, as a task on the hooks' loop."""
+
+    def __init__(self, loop: asyncio.AbstractEventLoop, fire: Callable[[], Coroutine[Any, Any, Answer]]) -> None:
+        super().__init__()
+        self._loop = loop
+        loop.call_soon_threadsafe(self._start, fire)
+
+    def cancel(self) -> None:
+        with suppress(RuntimeError):  # The loop has closed.
+            self._loop.call_soon_threadsafe(lambda: self._task and self._task.cancel())
+
+    def _start(self, fire: Callable[[], Coroutine[Any, Any, Answer]]) -> None:
+        self._task: asyncio.Task[Answer] | None = self._loop.create_task(fire())
+        self._task.add_done_callback(self._ended)
+
+    def _ended(self, task: asyncio.Task[Answer]) -> None:
+        self._task = None
+        self.end(Unavailable("the client is closed") if task.cancelled() else task.exception() or task.result())
 
 
 class Local:
@@ -73,25 +96,25 @@ class Local:
     def encode(self, fields: Mapping[str, Any]) -> bytes:
         return documents.write_msgpack(fields)
 
-    def fire(self, event: Outgoing, timeout_s: float) -> Future[Answer]:
+    def fire(self, event: Outgoing, timeout_s: float) -> Pending[Answer]:
         if self._stop.is_set():
             raise Unavailable("the client is closed")
-        return asyncio.run_coroutine_threadsafe(self._fire(event, monotonic() + timeout_s), self._loop)
+        return _Firing(self._loop, partial(self._fire, event, monotonic() + timeout_s))
 
-    def enforcing(self, ids: Ids, timeout_s: float) -> Future[frozenset[str]]:
+    def enforcing(self, ids: Ids, timeout_s: float) -> Pending[frozenset[str]]:
         hook_set, caller = self._engine.hook_set, (ids.org_id, ids.agent_id)
         return _done(frozenset([*hook_set.enforcing(*caller), *[STREAMS_REPLIES] * hook_set.streams_replies(*caller)]))
 
-    def is_pending(self, ids: Ids, approval_id: str, timeout_s: float) -> Future[bool]:
+    def is_pending(self, ids: Ids, approval_id: str, timeout_s: float) -> Pending[bool]:
         return _done(False)
 
-    def reach(self, timeout_s: float) -> Future[None]:
+    def reach(self, timeout_s: float) -> Pending[None]:
         return _done(None)
 
     def probe(self) -> None:
         pass
 
-    def emit_now(self, event: Outgoing, timeout_s: float) -> Future[None]:
+    def emit_now(self, event: Outgoing, timeout_s: float) -> Pending[None]:
         if self._ledger.admit(len(event.payload)):
             self.emit(event)
         return _done(None)
@@ -140,10 +163,8 @@ class Local:
             )
 
 
-def _done(value: T) -> Future[T]:
-    future: Future[T] = Future()
-    future.set_result(value)
-    return future
+def _done(value: T) -> Pending[T]:
+    return Pending[T]().end(value)
 
 
 def _header(event: Outgoing, dry_run: bool = False) -> Header:

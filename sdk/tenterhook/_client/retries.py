@@ -3,13 +3,12 @@
 import math
 import random
 from collections.abc import Callable
-from concurrent.futures import CancelledError, Future
 from time import monotonic
 from typing import TypeVar
 
 from tenterhook._client.backend import Backend, Unreachable
-from tenterhook._client.waiting import Waits
-from tenterhook.errors import HookFailed, Unavailable
+from tenterhook._client.waiting import Pending, Waits
+from tenterhook.errors import HookFailed
 
 T = TypeVar("T")
 
@@ -21,7 +20,7 @@ def pause_after(failures: int) -> float:
     return min(_FIRST_PAUSE_S * 2.0 ** min(failures, 16), _LONGEST_PAUSE_S) * random.uniform(0.5, 1)
 
 
-def with_retries(backend: Backend, attempt: Callable[[float], Future[T]], timeout_s: float) -> Waits[T]:
+def with_retries(backend: Backend, attempt: Callable[[float], Pending[T]], timeout_s: float) -> Waits[T]:
     """Tries for as long as nothing can be reached. A slow call gets one more try.
 
     A front end that is silent may be frozen, or may be running a slow hook. So after half of the time the extra try
@@ -29,7 +28,7 @@ def with_retries(backend: Backend, attempt: Callable[[float], Future[T]], timeou
     """
     ends = (start_at := monotonic()) + timeout_s
     silent_at, has_extra_try, failures = math.inf, True, 0
-    running: list[Future[T]] = []
+    running: list[Pending[T]] = []
     overrun: HookFailed | None = None
     why = ""
     try:
@@ -44,12 +43,10 @@ def with_retries(backend: Backend, attempt: Callable[[float], Future[T]], timeou
                     has_extra_try = False
                     running.append(attempt(ends - now))
             yield running, min(start_at, silent_at, ends) - now
-            for done in [each for each in running if each.done()]:
+            for done in [each for each in running if each.outcomes]:
                 running.remove(done)
                 try:
                     return done.result()
-                except CancelledError:
-                    raise Unavailable("the client is closed") from None
                 except Unreachable as error:
                     why, failures = f" ({error})", failures + 1
                     if not running:

@@ -1,62 +1,90 @@
 """Logic that waits is written once, as a generator, and run by either a thread or a coroutine."""
 
 import asyncio
-import concurrent.futures
 import threading
-import time
 from collections import deque
 from collections.abc import Callable, Generator, Sequence
-from concurrent.futures import FIRST_COMPLETED, Future
-from contextlib import closing, suppress
+from contextlib import suppress
 from functools import partial
-from typing import Any, TypeVar
+from queue import Empty, SimpleQueue
+from typing import Any, Generic, Self, TypeVar
 from weakref import WeakKeyDictionary
 
 T = TypeVar("T")
 
-Waits = Generator[tuple[Sequence[Future[Any]], float], None, T]
-"""Yields futures and seconds, and goes on when one of them is done or the time has passed."""
+
+class Pending(Generic[T]):
+    """An outcome that another thread gives, to one waiter. The first counts. A `Future`'s locks cost far more."""
+
+    def __init__(self) -> None:
+        self.outcomes: list[T | BaseException] = []
+        self._wake: Callable[[None], object] | None = None
+
+    def end(self, outcome: T | BaseException) -> Self:
+        self.outcomes.append(outcome)
+        if self._wake:
+            self._wake(None)
+        return self
+
+    def when_ended(self, wake: Callable[[None], object]) -> None:
+        """It may be called twice."""
+        self._wake = wake
+        if self.outcomes:
+            wake(None)
+
+    def result(self) -> T:
+        if isinstance(outcome := self.outcomes[0], BaseException):
+            raise outcome
+        return outcome
+
+    def cancel(self) -> None:
+        """Nobody waits for it any more."""
+
+
+Waits = Generator[tuple[Sequence[Pending[Any]], float], None, T]
+"""Yields outcomes and seconds, and goes on when one of them has come or the time has passed."""
 
 _awaiting = threading.local()
 
 
 def run(waits: Waits[T]) -> T:
-    with closing(waits):
+    try:
         while True:
-            try:
-                futures, seconds = next(waits)
-            except StopIteration as end:
-                return end.value  # type: ignore[no-any-return]
-            if len(futures) == 1:  # Far cheaper than `wait`.
-                with suppress(TimeoutError, concurrent.futures.CancelledError):
-                    futures[0].exception(seconds)
-            elif futures:
-                concurrent.futures.wait(futures, seconds, FIRST_COMPLETED)
-            else:
-                time.sleep(max(0, seconds))
+            pending, seconds = next(waits)
+            woken: SimpleQueue[None] = SimpleQueue()
+            for each in pending:
+                each.when_ended(woken.put)
+            with suppress(Empty):
+                woken.get(timeout=min(max(0, seconds), threading.TIMEOUT_MAX))
+    except StopIteration as end:
+        return end.value  # type: ignore[no-any-return]
+    finally:
+        waits.close()
 
 
 async def run_async(waits: Waits[T]) -> T:
     loop = asyncio.get_running_loop()
     if (alarm := _alarms.get(loop)) is None:
         alarm = _alarms[loop] = _Alarm()
-    with closing(waits):
+    try:
         while True:
+            _awaiting.loop = loop
             try:
-                _awaiting.loop = loop
-                futures, seconds = next(waits)
-            except StopIteration as end:
-                return end.value  # type: ignore[no-any-return]
+                pending, seconds = next(waits)
             finally:
                 _awaiting.loop = None
             woken = loop.create_future()
-            for future in futures:
-                future.add_done_callback(partial(alarm.wake, woken))
+            for each in pending:
+                each.when_ended(partial(alarm.wake, woken))
             timer = loop.call_later(seconds, _wake, woken)
             try:
                 await woken
             finally:
                 timer.cancel()
+    except StopIteration as end:
+        return end.value  # type: ignore[no-any-return]
+    finally:
+        waits.close()
 
 
 def after_this_round(function: Callable[[], None]) -> None:

@@ -1,8 +1,6 @@
 """One try of a call at one front end, on a stream or as a call of its own, and what its status means."""
 
 from collections.abc import Callable
-from concurrent.futures import Future, InvalidStateError
-from contextlib import suppress
 from functools import partial
 from time import monotonic
 from typing import Any, Self, TypeVar
@@ -10,12 +8,12 @@ from typing import Any, Self, TypeVar
 from google.protobuf.message import DecodeError
 from grpc import StatusCode
 
-from tenterhook._client.backend import Answer, Unreachable
+from tenterhook._client.backend import Answer, Outgoing, Unreachable
 from tenterhook._client.remote.front_ends import FrontEnd
 from tenterhook._client.remote.stream import CallStream
 from tenterhook._client.remote.versions import answer_in
+from tenterhook._client.waiting import Pending
 from tenterhook._history.changes import Edit
-from tenterhook._history.sending import Sent
 from tenterhook._model.denials import clip
 from tenterhook._wire.status import DETAILS_KEY, RETRY, refusal_in
 from tenterhook.errors import HookFailed, PayloadError, TenterhookError, Unavailable
@@ -28,7 +26,7 @@ _OWN_DEADLINE_S = 0.01
 _CODES = {code.value[0]: code for code in RETRY}
 
 
-class Attempt(Future[T]):
+class Attempt(Pending[T]):
     front_end: FrontEnd
 
     def __init__(self, ends: float, on_end: Callable[[], object]) -> None:
@@ -44,17 +42,15 @@ class Attempt(Future[T]):
         except RuntimeError:
             self.fail(Unavailable(_ENDED))
 
-    def cancel(self) -> bool:
-        if (is_cancelled := super().cancel()) and self._stop:
+    def cancel(self) -> None:
+        if self._stop and not self.outcomes:
             self._on_end()
             self._stop()
             self.front_end.heard(StatusCode.CANCELLED)
-        return is_cancelled
 
     def fail(self, error: TenterhookError) -> None:
         self._on_end()
-        with suppress(InvalidStateError):  # Nobody is waiting any more.
-            self.set_exception(error)
+        self.end(error)
 
     def unary(self, method: str, request: bytes, metadata: Any, read: Callable[[bytes], T]) -> None:
         def ended(call: Any) -> None:
@@ -67,23 +63,18 @@ class Attempt(Future[T]):
         self._stop = call.cancel
         call.add_done_callback(ended)
 
-    def streamed(self, stream: CallStream, request: bytes, sent: Sent | None, unary: Callable[[Self], None]) -> None:
+    def streamed(
+        self, stream: CallStream, event: Outgoing, unary: Callable[[Self], None], *, is_resend: bool = False
+    ) -> None:
         self._stop = partial(stream.cancel, number := next(stream.numbers))
-        answered = partial(self._answered, stream, number, request, sent, unary)
-        stream.send(number, request, sent.history() if sent else None, self._ends, answered)
+        history = event.sent.history(whole=is_resend) if event.sent else None
+        stream.send(number, event, history, self._ends, partial(self._answered, stream, event, unary, is_resend))
 
     def _answered(
-        self,
-        stream: CallStream,
-        number: int,
-        request: bytes,
-        sent: Sent | None,
-        unary: Callable[[Self], None],
-        answer: Any,
+        self, stream: CallStream, event: Outgoing, unary: Callable[[Self], None], is_resend: bool, answer: Any
     ) -> None:
-        if answer is not None and answer.resend and sent:
-            answered = partial(self._answered, stream, number, request, None, unary)
-            stream.send(number, request, sent.history(whole=True), self._ends, answered)
+        if answer is not None and answer.resend and event.sent and not is_resend:
+            self.streamed(stream, event, unary, is_resend=True)
         elif answer is None and not stream.is_greeted and stream.code is not StatusCode.UNAVAILABLE:
             self.run(unary)
         elif answer is None:  # Whatever ended the stream was not about this call.
@@ -98,9 +89,7 @@ class Attempt(Future[T]):
         self.front_end.heard(StatusCode.OK)
         self._on_end()
         try:
-            self.set_result(read(reply))
-        except InvalidStateError:
-            pass
+            self.end(read(reply))
         except Unavailable as error:
             self.fail(error)
         except (DecodeError, PayloadError):

@@ -1,7 +1,6 @@
 """Each kind of call, on gRPC's threaded channels, which belong to no event loop."""
 
 from collections.abc import Callable, Mapping, Sequence
-from concurrent.futures import Future
 from functools import partial
 from time import monotonic
 from typing import Any, TypeVar
@@ -18,6 +17,7 @@ from tenterhook._client.remote.dialling import Dialler, addresses_in, check_not_
 from tenterhook._client.remote.front_ends import HEALTH_CHECK, FrontEnd, FrontEnds
 from tenterhook._client.remote.outbox import NotSent, Outbox
 from tenterhook._client.remote.versions import WIRE_VERSIONS
+from tenterhook._client.waiting import Pending
 from tenterhook._model.denials import clip
 from tenterhook._wire import v1
 from tenterhook._wire.generated.hook_service_pb2 import (
@@ -49,11 +49,11 @@ class Remote:
     def encode(self, fields: Mapping[str, Any]) -> bytes:
         return self._version.encode(fields)
 
-    def fire(self, event: Outgoing, timeout_s: float) -> Future[Answer]:
+    def fire(self, event: Outgoing, timeout_s: float) -> Pending[Answer]:
         session = event.ids.session_id if event.sent else ""
         return self._attempt(event.id, timeout_s, partial(self._fire, event), session)
 
-    def enforcing(self, ids: Ids, timeout_s: float) -> Future[frozenset[str]]:
+    def enforcing(self, ids: Ids, timeout_s: float) -> Pending[frozenset[str]]:
         def read(data: bytes) -> frozenset[str]:
             response = ListEnforcingPointsResponse.FromString(data)
             return frozenset([*response.points, *[STREAMS_REPLIES] * response.streams_replies])
@@ -61,20 +61,20 @@ class Remote:
         request = ListEnforcingPointsRequest(org_id=ids.org_id, agent_id=ids.agent_id).SerializeToString()
         return self._call(ids.session_id, f"/{v1.SERVICE}/ListEnforcingPoints", request, read, timeout_s)
 
-    def is_pending(self, ids: Ids, approval_id: str, timeout_s: float) -> Future[bool]:
+    def is_pending(self, ids: Ids, approval_id: str, timeout_s: float) -> Pending[bool]:
         def read(data: bytes) -> bool:
             return GetApprovalResponse.FromString(data).pending
 
         request = GetApprovalRequest(org_id=ids.org_id, approval_id=approval_id).SerializeToString()
         return self._call(approval_id, f"/{v1.SERVICE}/GetApproval", request, read, timeout_s)
 
-    def reach(self, timeout_s: float) -> Future[None]:
+    def reach(self, timeout_s: float) -> Pending[None]:
         return self._call("", HEALTH_CHECK, b"", lambda _: None, timeout_s)
 
     def probe(self) -> None:
         self._front_ends.probe()
 
-    def emit_now(self, event: Outgoing, timeout_s: float) -> Future[None]:
+    def emit_now(self, event: Outgoing, timeout_s: float) -> Pending[None]:
         def read(data: bytes) -> None:
             for rejection in self._version.read_rejections(data):
                 raise Unavailable(f"the event was rejected: {clip(rejection.message, 300)}")
@@ -94,12 +94,14 @@ class Remote:
         self._front_ends.close()
         self._outbox.join(timeout_s)
 
-    def _call(self, key: str, method: str, request: bytes, read: Callable[[bytes], T], timeout_s: float) -> Future[T]:
+    def _call(self, key: str, method: str, request: bytes, read: Callable[[bytes], T], timeout_s: float) -> Pending[T]:
         return self._attempt(key, timeout_s, lambda attempt: attempt.unary(method, request, self._metadata(key), read))
 
-    def _attempt(self, key: str, timeout_s: float, start: Callable[[Attempt[T]], None], session: str = "") -> Future[T]:
+    def _attempt(
+        self, key: str, timeout_s: float, start: Callable[[Attempt[T]], None], session: str = ""
+    ) -> Pending[T]:
         """While one attempt with this `key` is under way, another goes to a different front end."""
-        attempt = Attempt[T](monotonic() + timeout_s, partial(self._attempted.pop, key, None))
+        attempt: Attempt[T] = Attempt(monotonic() + timeout_s, partial(self._attempted.pop, key, None))
         try:
             attempt.front_end = self._attempted[key] = self._front_ends.pick(self._attempted.get(key), session)
         except Unavailable as error:
@@ -116,7 +118,7 @@ class Remote:
             attempt.unary(version.fire_method, request, self._metadata(event.id), version.read_answer)
 
         if version.has_stream and (stream := attempt.front_end.stream()):
-            attempt.streamed(stream, version.write_fire(event), sent, unary)
+            attempt.streamed(stream, event, unary)
         else:
             unary(attempt)
 

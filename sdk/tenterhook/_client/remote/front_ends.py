@@ -150,6 +150,8 @@ class FrontEnds:
             self._resolve_those_due(RESOLVE_EVERY_S if trusted else _RESOLVE_IN_TROUBLE_S)
             if not known:
                 raise Unreachable(f"no address was found for {', '.join(name.host for name in self._names)}")
+            if len(known) == 1:
+                return known[0]
             if trusted:
                 for each in known:
                     if each.is_suspect:

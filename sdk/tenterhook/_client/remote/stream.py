@@ -16,6 +16,8 @@ import grpc
 from google.protobuf.message import DecodeError
 from grpc._cython import cygrpc  # type: ignore[attr-defined]
 
+from tenterhook._client.backend import Outgoing
+from tenterhook._client.remote.versions import fire_request
 from tenterhook._client.waiting import after_this_round
 from tenterhook._history.changes import History, size_on_wire
 from tenterhook._wire import v1
@@ -32,7 +34,7 @@ _OPENED, _SENT, _RECEIVED, _ENDED = range(4)
 
 class _Call(NamedTuple):
     number: int
-    request: bytes
+    event: Outgoing
     history: History | None
     ends: float
     size: int
@@ -61,10 +63,10 @@ class CallStream:
             self._stop()
             self._serve()
 
-    def send(self, number: int, request: bytes, history: History | None, ends: float, listener: Listener) -> None:
+    def send(self, number: int, event: Outgoing, history: History | None, ends: float, listener: Listener) -> None:
         self._listeners[number] = listener
-        size = len(request) + size_on_wire(history)
-        (self._large if size > _FRAME_BYTES else self._small).append(_Call(number, request, history, ends, size))
+        size = len(event.payload) + size_on_wire(history)
+        (self._large if size > _FRAME_BYTES else self._small).append(_Call(number, event, history, ends, size))
         after_this_round(self._flush)
         if self.is_over and (unanswered := self._listeners.pop(number, None)):
             unanswered(None)
@@ -96,11 +98,11 @@ class CallStream:
         self._was_large = bool(self._large) and not (self._was_large and self._small)
         calls = self._large if self._was_large else self._small
         for _ in range(min(len(calls), _FRAME_CALLS)):
-            number, request, history, ends, size = calls.popleft()
+            number, event, history, ends, size = calls.popleft()
             if number in self._listeners:
                 timeout_ms = min(max(1, int((ends - monotonic()) * 1000)), 2**32 - 1)
-                call = frame.calls.add(number=number, timeout_ms=timeout_ms, history=history and history._asdict())
-                call.request.MergeFromString(request)
+                about = {"request": fire_request(event), "history": history and history._asdict()}
+                frame.calls.add(number=number, timeout_ms=timeout_ms, **about)
                 if (room := room - size) < 0:
                     break
         for _ in range(min(len(self._cancelled), _FRAME_CALLS)):

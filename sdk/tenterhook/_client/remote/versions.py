@@ -40,6 +40,10 @@ def _fields(event: Outgoing) -> dict[str, Any]:
     }
 
 
+def fire_request(event: Outgoing) -> dict[str, Any]:
+    return {"event": _fields(event), "can_ask": True, "can_wait": True}
+
+
 def answer_in(response: FireResponse) -> Answer:
     changes = payload_from(MSGPACK, data, read_only=False).whole() if (data := response.msgpack) else {}
     if not response.HasField("needs_approval"):
@@ -58,7 +62,7 @@ WIRE_VERSIONS = {
     "v1": WireVersion(
         encode=documents.write_msgpack,
         fire_method=f"/{v1.SERVICE}/Fire",
-        write_fire=lambda event: FireRequest(event=_fields(event), can_ask=True, can_wait=True).SerializeToString(),
+        write_fire=lambda event: FireRequest(**fire_request(event)).SerializeToString(),
         read_answer=lambda data: answer_in(FireResponse.FromString(data)),
         emit_method=f"/{v1.SERVICE}/Emit",
         write_batch=lambda events, can_keep: EmitRequest(
