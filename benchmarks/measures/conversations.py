@@ -7,7 +7,7 @@ with a random mark so that none has been scanned before.
 - One session grows to 8 MB in 100 steps, and another begins with 4 MB.
 - A light org makes a small call every 10 ms: alone, and while another org's callers each send 300 KB that is all new,
   or small calls as fast as they can.
-- The front end's memory is taken after 50,000 sessions of 2 KB, and after 100,000.
+- The front end's memory is taken after 100,000 sessions of 2 KB, which fill it, and after 200,000.
 """
 
 from functools import partial
@@ -17,7 +17,7 @@ from benchmarks.harness.results import US, Result, Row, Target, percentiles_ms
 from benchmarks.harness.rounds import Figures, Plan, alternate
 from benchmarks.sides import agents, ours
 
-SHORT, ALONE, HALFWAY = "a step at 20 KB", "the light org alone", "after 50,000"
+SHORT, ALONE, HALFWAY = "a step at 20 KB", "the light org alone", "after 100,000"
 _FLOODS = {"16 large": 16, "64 large": 64, "small": 0}
 
 
@@ -31,7 +31,7 @@ def measure(plan: Plan) -> Result:
     rows = [
         Row("A step at 1 MB of history", "step", "ms", SHORT, at_most(3)),
         *(Row(f"A light org's p99 beside {name} calls", name, "ms", ALONE, at_most(5)) for name in _FLOODS),
-        Row("A front end's memory after 100,000 sessions", "memory", "MiB", HALFWAY, at_most(1.1)),
+        Row("A front end's memory after 200,000 sessions", "memory", "MiB", HALFWAY, at_most(1.1)),
     ]
     first = max(run["first"] for run in rounds[US])
     note = f"No call failed in a session that grew to 8 MB. A first call of 4 MB took {first:,.0f} ms at worst."
@@ -67,7 +67,7 @@ def _short_steps(plan: Plan, bench: Bench) -> Figures:
 def _memory(plan: Plan, bench: Bench) -> Figures:
     server, figures = agents.front_end(bench), {}
     for when in ("halfway", "end"):
-        agents.rate(bench, "sessions", server.target, plan.size(50_000, 100))
+        agents.rate(bench, "sessions", server.target, plan.size(100_000, 100))
         figures[when] = server.process.memory_mib()
     return figures | {"counted": ours.metric(server, "tenterhook_remembered_bytes") / 2**20}
 
