@@ -15,7 +15,7 @@ async def main(url: str, stream: str) -> None:
     client = Redis.from_url(url)
 
     async def add(request: bytes, context: object) -> bytes:
-        payload = payload_from(STRUCT, v0alpha1.read_request(request, blocking=False).payload, read_only=False)
+        payload = payload_from(STRUCT, v0alpha1.read_request(request).payload, read_only=False)
         await client.xadd(stream, {"event": msgpack.packb([payload.whole()])})
         return b""
 
