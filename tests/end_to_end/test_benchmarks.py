@@ -8,8 +8,9 @@ import pytest
 from benchmarks.measures import MEASURES
 from tests.support.processes import ROOT
 
-# The others install the peers or start dozens of processes, so they run with TEST_LONG=1.
-NAMES = list(MEASURES) if os.environ.get("TEST_LONG") else ["fire_hook", "fire_hook_async", "memory"]
+# These need the peers, PostgreSQL or git's history, so they run only with TEST_LONG=1.
+NEED_MORE = {"drain", "end_to_end", "idle", "gateway", "redaction", "record", "cluster", "small_calls"}
+NAMES = [name for name in MEASURES if name not in NEED_MORE or os.environ.get("TEST_LONG")]
 if not os.environ.get("TENTERHOOK_SECRET_RULES"):  # It has nothing to measure without outside files.
     NAMES = [name for name in NAMES if name != "redaction"]
 
