@@ -15,6 +15,7 @@ from tenterhook import AsyncClient, Client, HookFailed, Unavailable
 from tenterhook._client.remote import front_ends
 from tenterhook._work.memory import Memory
 from tenterhook._work.turns import Turns
+from tenterhook._work.work import Work
 from tenterhook.host import v1_messages as messages
 from tenterhook_service.frontend.admission import Admission
 from tenterhook_service.frontend.errors import Overloaded
@@ -266,6 +267,17 @@ async def test_orgs_take_turns_and_within_one_the_lowest_rank_goes_first():
 
     await asyncio.gather(work("first", 0), *(work("a", rank) for rank in (3, 2, 1)), work("b", 9))
     assert order == ["first0", "a1", "b9", "a2", "a3"]
+
+
+async def test_the_long_slice_of_a_lone_call_is_not_for_new_ones(monkeypatch):
+    turns, now = Turns(), 100.0
+    for module in ("turns", "work"):
+        monkeypatch.setattr(f"tenterhook._work.{module}.monotonic", lambda: now)
+    await (first := Work(Memory(), turns, "o", 0)).give_way()
+    assert not Work(Memory(), turns, "o", 0).must_wait_to_begin
+    now += 0.001
+    assert Work(Memory(), turns, "o", 0).must_wait_to_begin
+    assert not first.must_give_way
 
 
 def test_an_org_that_fills_a_front_end_leaves_room_for_others_but_not_without_end():
