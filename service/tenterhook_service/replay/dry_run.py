@@ -104,7 +104,7 @@ def _difference(path: str, old: Any, new: Any) -> str:
     """The first place where they differ. Only the new text is shown, since the old may be what was to be hidden."""
     if isinstance(old, list) and isinstance(new, list):
         if len(old) != len(new):
-            return f"{path} has {len(new)} items, not {len(old)}"
+            return f"{path} has length {len(new)}, not {len(old)}"
         old, new = dict(enumerate(old)), dict(enumerate(new))
     if isinstance(old, dict) and isinstance(new, dict):
         for key, value in new.items():
