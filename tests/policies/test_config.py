@@ -92,7 +92,7 @@ def test_a_package_adds_a_policy_through_an_entry_point(run, tmp_path, monkeypat
     conversation = files("tenterhook_service.demo") / "conversation.jsonl"
     config = 'budget_ms = 10000\n[[policy]]\nuse = "short"\nmost = 2\n'
     assert re.search(
-        r"short.trim +rewritten +1 +Messages has 2 items", run(config, "replay", conversation, "--dry-run")
+        r"short.trim +rewritten +1 +Messages has length 2", run(config, "replay", conversation, "--dry-run")
     )
     assert "did you mean most?" in run(config.replace("most", "mots"), status=1)
     assert "did you mean short?" in run(config.replace("short", "shrt"), status=1)
