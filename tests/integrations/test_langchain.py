@@ -1,5 +1,8 @@
 """The ways around a guard in LangChain and LangGraph."""
 
+import operator
+from typing import Annotated, TypedDict
+
 import pytest
 from langchain.agents.middleware import ModelRetryMiddleware, SummarizationMiddleware, ToolRetryMiddleware
 from langchain.agents.structured_output import ProviderStrategy
@@ -8,7 +11,7 @@ from langchain_core.messages import AIMessage, HumanMessage, ToolMessage
 from langchain_core.tools import tool
 from langgraph.checkpoint.memory import InMemorySaver
 from langgraph.graph import START, MessagesState, StateGraph
-from langgraph.prebuilt import ToolRuntime
+from langgraph.prebuilt import ToolRuntime, tools_condition
 from langgraph.types import Command, RetryPolicy, interrupt
 from pydantic import BaseModel
 
@@ -19,7 +22,7 @@ from tests.integrations.drivers import LangChain, LangGraph, on_langchain
 from tests.integrations.drivers.base import Script
 from tests.integrations.drivers.langchain import Model
 from tests.integrations.rules import PICTURE, SECRET, payments
-from tests.support.agents import calls
+from tests.support.agents import calls, echo, user
 
 pytestmark = pytest.mark.filterwarnings("ignore:Pydantic serializer warnings", "ignore:.*v3")
 HI = {"messages": [("user", "Hi")]}
@@ -260,3 +263,21 @@ def test_what_would_hide_a_tool_from_the_hooks_is_refused(connect):
         ours.model(Model(model_name="large", script=None).bind_tools([pay]))
     with pytest.raises(ConfigError, match="no wrapper"):
         ours.tool_node([pay], awrap_tool_call=print)
+
+
+@pytest.mark.parametrize("as_given", [user, lambda text: ("user", text), str], ids=["dict", "pair", "text"])
+def test_a_tools_hooks_see_messages_that_the_state_keeps_as_they_were_given(as_given, hooks, connect):
+    class State(TypedDict):
+        messages: Annotated[list, operator.add]
+
+    seen = []
+    hooks.pre_tool_call(lambda event: seen.append((event.loop_count, event.messages[-2])), name="note")
+    ours = TenterhookGraph(connect(), org_id="acme", agent_id="a")
+    model = ours.model(Model(model_name="large", script=Script([calls("echo"), "Done"] * 2)), [echo])
+    graph = StateGraph(State).add_node("tools", ours.tool_node([echo]))
+    graph.add_node("model", lambda state: {"messages": [model.invoke(state["messages"])]})
+    graph.add_edge(START, "model").add_conditional_edges("model", tools_condition).add_edge("tools", "model")
+    agent = graph.compile(checkpointer=InMemorySaver())
+    for text in ("One", "Two"):
+        agent.invoke({"messages": [as_given(text)]}, {"configurable": {"thread_id": "s"}})
+    assert seen == [(0, user("One")), (0, user("Two"))]

@@ -1,6 +1,7 @@
 """The calls of a `ToolNode`, with the hooks around them, and the pause at which a person approves them."""
 
-from collections.abc import Awaitable, Callable, Sequence
+from collections.abc import Awaitable, Callable, Iterator, Sequence
+from contextlib import suppress
 from dataclasses import replace
 from typing import Any
 
@@ -27,13 +28,23 @@ async def admit(adapter: Adapter, asked: Sequence[Any], state: Any, *, key: str,
     points = threads.points_of(adapter, messages, blocks=blocks)
     reply = next((each for each in reversed(messages) if isinstance(each, AIMessage)), AIMessage(""))
     removed = reply.response_metadata.get(REMOVED_TOOLS, ())
-    thread = [as_chat(each) for each in messages if isinstance(each, BaseMessage)]
+    thread = list(map(as_chat, _as_messages(messages)))
     conversation, step = adapter.with_system_prompt(points, thread), max(0, steps_in(thread) - 1)
     calls = [ToolCall(points, each["name"], each["id"] or "", conversation) for each in asked]
     for call, each in zip(calls, asked, strict=True):
         await call.admit(each["args"], step, is_offered=call.name not in removed)
     await _wait_for_a_person(calls, blocks=blocks)
     return calls
+
+
+def _as_messages(items: Sequence[Any]) -> Iterator[BaseMessage]:
+    """Without `add_messages`, a state keeps dicts, pairs and text as they were given. The model reads those too."""
+    for item in items:
+        if isinstance(item, BaseMessage):
+            yield item
+        else:
+            with suppress(ValueError, NotImplementedError, KeyError, TypeError):
+                yield from convert_to_messages([item])
 
 
 async def execute(
