@@ -319,6 +319,19 @@ def test_requests_and_approvals_expire(fleet):
 
 
 @pytest.mark.slow
+async def test_a_moved_request_is_audited_when_it_expires(fleet):
+    desk, old = Desk(fleet), Connection(fleet.url, Keys(f"{fleet.namespace}-old"))
+    new, session = Connection(fleet.url, Keys(fleet.namespace)), desk.session()
+    header = Header("1", 0, "", session.org_id, "a", "s")
+    await Approvals(old, store.ApprovalLimits(lasts_ms=1000)).ask(header, "", "", {}, is_reported=True)
+    await Approvals(old).move_to(Approvals(new))
+    until(lambda: "expired" in [each["payload"]["Status"] for each in desk.audited(session, 1)])
+    await old.close()
+    await new.close()
+    desk.close()
+
+
+@pytest.mark.slow
 def test_nothing_passes_while_redis_is_away_and_a_decision_outlives_every_process(fleet):
     redis, desk = fleet.own_redis(), Desk(fleet)
     session = desk.session()

@@ -133,7 +133,9 @@ end
 -- From another queue. If its call has been asked about here meanwhile, that request stands.
 function actions.adopt(id, encoded, request, left_ms)
   local approval = cjson.decode(encoded)
-  if not in_force(redis.call('HGET', CALLS, approval.call)) then create(id, approval, request, now_ms + left_ms) end
+  if in_force(redis.call('HGET', CALLS, approval.call)) then return end
+  create(id, approval, request, now_ms + left_ms)
+  redis.call('SPUBLISH', NOTICES, '') -- So that a front end learns when it expires.
 end
 
 return actions[ARGV[2]](unpack(ARGV, 3))
