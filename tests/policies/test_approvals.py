@@ -332,6 +332,19 @@ async def test_a_moved_request_is_audited_when_it_expires(fleet):
 
 
 @pytest.mark.slow
+async def test_a_move_carries_the_events_that_no_old_front_end_was_left_to_queue(fleet):
+    desk, old = Desk(fleet), Connection(fleet.url, Keys(f"{fleet.namespace}-old"))
+    await preflight.prepare(old)
+    header = Header("1", 0, "", (session := desk.session()).org_id, "a", "s")
+    answer = await Approvals(old).ask(header, "", "", {}, is_reported=True)
+    await Approvals(old).decide(answer.id, approve=True, by="ann")
+    await old.close()
+    fleet.run("move", "--namespace", old.keys.namespace, "--to-namespace", fleet.namespace)
+    assert sorted(each["payload"]["Status"] for each in desk.audited(session, 2)) == ["approved", "pending"]
+    desk.close()
+
+
+@pytest.mark.slow
 def test_nothing_passes_while_redis_is_away_and_a_decision_outlives_every_process(fleet):
     redis, desk = fleet.own_redis(), Desk(fleet)
     session = desk.session()

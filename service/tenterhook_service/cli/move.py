@@ -51,6 +51,7 @@ async def _until_retired(source: Connection, target: Connection) -> None:
         front_ends, queued = await _what_is_left(source)
         if not front_ends:  # Until then, a caller may come back for its approval through an old one.
             await steps.approvals()
+            await steps.notices()
         letters += await steps.dead_letters()
         totals = await steps.totals()
         if not (waiting := front_ends or queued):

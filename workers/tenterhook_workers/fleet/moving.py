@@ -10,6 +10,7 @@ from typing import Any
 
 from tenterhook import ConfigError
 from tenterhook.host import Addition
+from tenterhook_workers.fleet import notices
 from tenterhook_workers.fleet.approvals import Approvals
 from tenterhook_workers.fleet.counters import script_arguments
 from tenterhook_workers.fleet.scripts import FLEET_SCRIPTS
@@ -43,6 +44,15 @@ class Move:
 
     async def approvals(self) -> None:
         await Approvals(self._source).move_to(Approvals(self._target))
+
+    async def notices(self) -> None:
+        """Those that no front end is left to queue. Each is stored there before it is removed here."""
+        for shard in self._source.shards:
+            key = notices.key_of(shard)
+            while page := await shard.call(methodcaller("zrange", key, 0, 0)):
+                header, _, stored = notices.read(page[0])
+                await FLEET_SCRIPTS.run(self._target.shard_of(header.org_id), "notices", "post", stored)
+                await shard.call(methodcaller("zrem", key, stored))
 
     async def dead_letters(self) -> int:
         """Each is stored there before it is removed here."""

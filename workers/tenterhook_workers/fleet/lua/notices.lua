@@ -2,6 +2,8 @@
 -- Events that wait for a front end to queue them. ARGV: prefix, an action, and its arguments.
 local action = ARGV[2]
 
+if action == 'post' then return post_notice(ARGV[3]) end -- From another queue.
+
 if action == 'post_once' then -- The event's id, until when it is not to be posted again, the notice, the bound.
   if redis.call('ZCARD', NOTICES) < tonumber(ARGV[6]) and ARGV[4] * 1000 > now_ms
     and redis.call('SET', NOTICES .. ':posted:' .. ARGV[3], '', 'NX', 'EXAT', ARGV[4]) then
