@@ -99,7 +99,7 @@ def _presidio() -> Callable[[str], list[Span]]:
 
 def _our_spans(finder: Finder, text: str) -> list[Span]:
     data = text.encode()
-    found = [each for each in finder.find(data, float("inf")) if each.label]
+    found = [(start, end, label) for start, end, label in finder.find(data, float("inf")) if label]
     return [(len(data[:start].decode()), len(data[:end].decode()), KINDS[label.lower()]) for start, end, label in found]
 
 

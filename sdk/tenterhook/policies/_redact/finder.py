@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterator, Mapping, Sequence
+from operator import itemgetter
 from time import monotonic
 from typing import Any, NamedTuple
 
@@ -20,21 +21,14 @@ DIGEST_LENGTH = 12
 _MEMORY = 32 << 20
 """The most that RE2 may use for one pattern's states. If they do not fit, it searches far more slowly."""
 
+# Plain tuples, since a large table has one for each cell, and naming their fields would take as long as the search.
+Found = tuple[int, int, str]
+"""A value's start, end and label."""
+_Match = tuple[int, int, int, Found]
+"""Its start and end with the words around the value, the length of text that settles it, and the value.
 
-class Found(NamedTuple):
-    start: int
-    end: int
-    label: str
-
-
-class _Match(NamedTuple):
-    start: int
-    end: int
-    """With the words around the value."""
-    needs: int
-    """The length of text that settles it."""
-    found: Found
-    """Empty, if it was only a look-alike."""
+The value is empty if it was only a look-alike.
+"""
 
 
 class _Detector(NamedTuple):
@@ -84,7 +78,7 @@ class Finder:
 
     def find(self, data: bytes, ends: float, others: Sequence[Found] = ()) -> list[Found]:
         """In order, with the `others` that were found in another way. Those that overlap become one."""
-        return self._merged(data, [*(match.found for match in self._matches(data, 0, ends)), *others])
+        return self._merged(data, [*map(itemgetter(3), self._matches(data, 0, ends)), *others])
 
     def expect_streams(self) -> None:
         """Call it before `settled`."""
@@ -97,31 +91,39 @@ class Finder:
     def settled(self, data: bytes, start: int, ends: float) -> tuple[int, list[Found]]:
         """Where the text ends that nothing which follows could change, and what is in it from `start` on."""
         end = self._unfinished.search(data, start).start()
-        matches = list(self._matches(data, start, ends)) if self._any.search(data, start) else []
-        for match in sorted(matches, reverse=True):
-            if match.start < end and (match.end > end or match.needs > len(data)):
-                end = match.start
-        return end, self._merged(data, [match.found for match in matches if match.start < end])
+        matches = self._matches(data, start, ends) if self._any.search(data, start) else []
+        for before, after, needs, _ in sorted(matches, reverse=True):
+            if before < end and (after > end or needs > len(data)):
+                end = before
+        return end, self._merged(data, [found for before, _, _, found in matches if before < end])
 
-    def _matches(self, data: bytes, start: int, ends: float) -> Iterator[_Match]:
+    def _matches(self, data: bytes, start: int, ends: float) -> list[_Match]:
+        matches: list[_Match] = []
         # One pass says which to run. It gives the same answer for a failure as for none, so then they all do.
         matching = sorted(self._which.Match(data) or range(len(self._built_in)))
-        for detector in (*(self._built_in[index] for index in matching), *self._own):
-            yield from _search(detector, data, start, ends)
+        for detector in (*map(self._built_in.__getitem__, matching), *self._own):
+            matches += _search(detector, data, start, ends)
+        return matches
 
     def _merged(self, data: bytes, spans: list[Found]) -> list[Found]:
-        spans = [found for found in spans if found.end > found.start]
-        passwords = {found.end for found in spans if found.label == "SECRET"}
+        passwords = {end for start, end, label in spans if label == "SECRET" and end > start}
+        spans.sort(key=itemgetter(1), reverse=True)  # Of those that start together, the longest comes first.
+        spans.sort(key=itemgetter(0))
         merged: list[Found] = []
-        for found in sorted(spans, key=lambda found: (found.start, -found.end)):
-            if found.label == "EMAIL" and data.find(b"@", found.start, found.end) in passwords:
-                continue  # The end of a URL's password, and its host.
-            if found.label and self.allows(data[found.start : found.end]):
+        reached = 0
+        for found in spans:
+            start, end, label = found
+            if end <= start or end <= reached:
                 continue
-            if not merged or found.start >= merged[-1].end:
+            if passwords and label == "EMAIL" and data.find(b"@", start, end) in passwords:
+                continue  # The end of a URL's password, and its host.
+            if self._allowed is not None and label and self.allows(data[start:end]):
+                continue
+            if start >= reached:
                 merged.append(found)
-            elif found.end > merged[-1].end:
-                merged[-1] = Found(merged[-1].start, found.end, merged[-1].label or found.label)
+            else:
+                merged[-1] = merged[-1][0], end, merged[-1][2] or label
+            reached = end
         return merged
 
     def allows(self, value: bytes) -> bool:
@@ -154,17 +156,22 @@ def check_time(ends: float) -> None:
 
 
 def _search(detector: _Detector, data: bytes, position: int, ends: float) -> Iterator[_Match]:
-    pattern = detector.pattern
-    while position < len(data) and (match := detector.compiled.search(data, position)):
+    label, compiled, group, (_, confirm, ahead, overlaps) = detector
+    following, after = iter(()), -1
+    while position < len(data):
+        if position != after:  # Going on from the last match is cheaper than a new search.
+            following = compiled.finditer(data, position)
+        if (match := next(following, None)) is None:
+            return
         check_time(ends)
-        first, last = match.span(detector.group)
-        start, end = pattern.confirm(data, first, last) if pattern.confirm else (first, last)
-        before, after = match.span()
-        needs = max(after + pattern.ahead, end + 1)
-        yield _Match(before, max(after, end), needs, Found(start, end, detector.label))
-        if pattern.overlaps:
+        (before, after), (first, last) = match.span(), match.span(group)
+        start, end = confirm(data, first, last) if confirm else (first, last)
+        yield before, max(after, end), max(after + ahead, end + 1), (start, end, label)
+        if overlaps:
             position = first + 1
-        elif end == start and first > before + 2 and last - first < 64:
+        elif end > start:
+            position = max(end, first + 1)
+        elif first > before + 2 and last - first < 64:
             position = first  # What followed a name was code, which may hold another name.
         else:
-            position = max(end if end > start else last, first + 1)
+            position = max(last, first + 1)

@@ -42,7 +42,7 @@ class KeyedRedaction(Redaction):
                     start, end = word.start() - offset, word.start() - offset + length
                     is_whole = start >= 0 and end <= len(data) and not data[end : end + 1].isalnum()
                     if is_whole and (label := self._labels.get(data[start:end])):
-                        found.append(Found(start, end, label))
+                        found.append((start, end, label))
         return found
 
     def _may_have_others(self, text: str, data: bytes) -> bool:

@@ -36,7 +36,7 @@ class People:
             if start >= position:
                 first = offset + len(encode(text[position:start]))
                 position, offset = end, first + len(encode(text[start:end]))
-                found.append(Found(first, offset, "PERSON"))
+                found.append((first, offset, "PERSON"))
         return found
 
     def _spans(self, text: str, ends: float) -> Iterator[tuple[int, int]]:

@@ -18,6 +18,8 @@ _JSON_START = re.compile(r'\s*+[\[{"]')
 _JSON_TOKEN = re.compile(r'("[^"\\]*+(?:\\.[^"\\]*+)*+")(\s*+:\s*+)?|-?\d[\d.eE+-]*+|[][{}]', re.DOTALL)
 _NOWHERE = (sys.maxsize, sys.maxsize)
 _SMALLEST_NUMBER = 100_000
+_WRITERS = {is_ascii: json.JSONEncoder(ensure_ascii=is_ascii).encode for is_ascii in (True, False)}
+"""`json.dumps` may make a new one at each call."""
 
 Find = tuple[tuple[str, bytes], bytes]
 """A label and a value, with its placeholder."""
@@ -121,40 +123,34 @@ class Redaction(ChatRewriter):
         is_literal = text.isascii() and "\\" not in text and not (self._finder.anchors or has_others)
         suspects = self._finder.suspects(text.encode()) if is_literal else iter([(0, len(text))])
         suspect = next(suspects, _NOWHERE)
-
-        def replace(token: re.Match[str]) -> str:
-            nonlocal suspect
-            written = token[0]
-            if written in ("[", "{"):
-                keys.append(_singular(keys[-1]))
-                return written
-            if written in ("]", "}"):
-                keys.pop()
-                return written
-            literal, colon = token.groups("")
-            if colon:
-                keys[-1] = ""
+        pieces: list[str] = []
+        position = 0
+        self._depth += 1
+        for token in _JSON_TOKEN.finditer(text):
             start, end = token.span()
+            if text[start] in "[{":
+                keys.append(_singular(keys[-1]))
+                continue
+            if text[start] in "]}":
+                keys.pop()
+                continue
+            if colon := token[2] or "":
+                keys[-1] = ""
             while suspect[1] <= start:
                 suspect = next(suspects, _NOWHERE)
             if end <= suspect[0] and not keys[-1]:
-                return written
+                if suspect is _NOWHERE and not any(keys):
+                    break
+                continue
             check_time(self._ends)
-            old: Any = _string(literal) if literal else _number(written)
+            literal = token[1] or ""
+            old: Any = _string(literal) if literal else _number(token[0])
             new = self.data(old, keys[-1])
             if colon and is_marking(_singular(old)):
                 keys[-1] = old
-            return written if new is old else json.dumps(new, ensure_ascii=literal.isascii()) + colon
-
-        self._depth += 1
-        pieces: list[str] = []
-        position = 0
-        for token in _JSON_TOKEN.finditer(text):
-            if (new := replace(token)) != token[0]:
-                pieces += text[position : token.start()], new
-                position = token.end()
-            if suspect is _NOWHERE and not any(keys):
-                break
+            if new is not old and (written := _WRITERS[literal.isascii()](new) + colon) != token[0]:
+                pieces += text[position:start], written
+                position = end
         self._depth -= 1
         return "".join([*pieces, text[position:]]) if pieces else text
 
