@@ -1,4 +1,4 @@
-"""Carries what outlasts events from one queue to another: dead letters, pauses, approvals and counters' totals."""
+"""Carries what outlasts events to another queue: dead letters, pauses, approvals, notices and counters' totals."""
 
 import secrets
 from collections import Counter, defaultdict
