@@ -12,6 +12,7 @@ from tenterhook.errors import PayloadError
 
 ROLES = ("system", "developer", "user", "assistant", "tool", "function")
 
+_PLAIN_ROLES = ("user", "assistant", "tool", "system")
 _USUAL_KEYS = frozenset(
     {"role", "content", "tool_calls", "tool_call_id", "name", "id", "type", "function", "arguments", "text"}
 )
@@ -55,6 +56,8 @@ def member(value: Any, name: str) -> Any:
 
 def role_of(message: Any) -> str:
     """A tool's result has the role `tool` in every shape, and an item that the model made has `assistant`."""
+    if _is_plain(message):
+        return message["role"]  # type: ignore[no-any-return]
     role = member(message, "role")
     if role is None:
         return "tool" if _string(message, "type").endswith(("_output", "_response")) else "assistant"
@@ -116,6 +119,8 @@ def unread_in(message: Any) -> list[str]:
 
 def check_readable(message: Any) -> None:
     """Providers keep adding kinds of part, so only one that could be a tool's call or result is refused."""
+    if _is_plain(message):
+        return
     for unread in filter(_MAY_BE_A_CALL.search, unread_in(message)):
         raise Unreadable(f"Messages has {unread}: send Chat Completions, Responses or Anthropic messages")
 
@@ -128,6 +133,11 @@ def parse_arguments(text: str) -> Mapping[str, Any]:
     if not isinstance(arguments, dict):
         raise PayloadError("the arguments are not a JSON object")
     return freeze(arguments)  # type: ignore[no-any-return]
+
+
+def _is_plain(message: Any) -> bool:
+    """Text under a usual role, as most messages are. It needs no search for a spelling or a shape."""
+    return isinstance(message, dict) and type(message.get("content")) is str and message.get("role") in _PLAIN_ROLES
 
 
 def _use(call: Any, function: Any, kind: str = "") -> ToolUse:

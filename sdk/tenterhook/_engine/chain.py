@@ -102,7 +102,8 @@ class Chain:
         partial = is_partial(header, payload)
         try:
             for invoker in invokers:
-                if (hook := invoker.hook.applied_to(header)) is None:
+                hook = invoker.hook.applied_to(header) if invoker.hook.is_scoped else invoker.hook
+                if hook is None:
                     continue
                 if hook.shadow:
                     shadows += [] if partial else [(invoker, hook, rewrite.payload)]
@@ -201,7 +202,7 @@ class Chain:
         """
         monitor, limit_s = self._monitor, min(allowed_s, room_s)
         try:
-            if not hook.covers_tool(header, rewrite.payload):
+            if hook.is_scoped and not hook.covers_tool(header, rewrite.payload):
                 return rewrite, None, 0.0
         except PayloadError as unreadable:
             monitor.failed(hook, header, unreadable)
@@ -213,8 +214,15 @@ class Chain:
             return rewrite, HookFailed(hook.name, "disabled" if disabled else "timeout"), 0.0
         event = hook.point.event(header, rewrite.payload)
         event._work = work
-        if hook.is_built_in:
-            value, error, spent_s = await _call_built_in(invoker, event, limit_s)
+        error: BaseException | None
+        if hook.is_built_in:  # With no task or timer, which would cost more than it does. It watches its own time.
+            event._ends = (began := monotonic()) + limit_s
+            try:
+                value, error = await invoker.function(event), None
+            except Exception as raised:
+                value, error = None, _LATE if isinstance(raised, TimeoutError) else raised
+            if (spent_s := monotonic() - began) > limit_s:
+                error = _LATE
         else:
             value, error, spent_s = await self._call(invoker, hook, event, key, limit_s, room_s)
         after = rewrite
@@ -269,15 +277,3 @@ class Chain:
             return run.elapsed_s - lost_s > allowance_s
         had_its_time = run.timeout_s >= 0.8 * allowance_s and lost_s < allowance_s / 2
         return had_its_time and run.elapsed_s < run.timeout_s + allowance_s
-
-
-async def _call_built_in(invoker: Invoker, event: Event, limit_s: float) -> _Ended:
-    """With no task or timer, which would cost more than it does. It never blocks, and watches its own time."""
-    began = monotonic()
-    event._ends = began + limit_s
-    try:
-        value, error = await invoker.function(event), None
-    except Exception as raised:
-        value, error = None, _LATE if isinstance(raised, TimeoutError) else raised
-    spent_s = monotonic() - began
-    return value, _LATE if spent_s > limit_s else error, spent_s

@@ -50,7 +50,8 @@ class Field(Generic[T]):
     def __get__(self, event: "Event | None", owner: type) -> Any:
         if event is None:
             return self
-        value = event._payload.field(self.name)
+        fields = event._payload.documented
+        value = event._payload.field(self.name) if fields is None else fields.get(self.name)
         if type(value) in self._usual:
             return value
         if value is not None:

@@ -4,7 +4,7 @@ import inspect
 import math
 import re
 from collections.abc import Callable, Collection, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any, Literal, Required, TypedDict
 
 from tenterhook._model.events import Header
@@ -104,10 +104,14 @@ class Hook:
     """Of a policy with `per_org`: all that its orgs may get, beginning with the policy's own."""
     variant_for: "Callable[[str], Hook | None] | None" = None
     """If it differs between orgs: what it is for one of them. Its own function then calls that one's."""
+    shadow: bool = field(init=False)
+    is_scoped: bool = field(init=False)
+    """Whether it leaves out any org, agent or tool, or differs between orgs."""
 
-    @property
-    def shadow(self) -> bool:
-        return self.mode == "shadow"
+    def __post_init__(self) -> None:
+        # Not properties, since every call reads them for every hook.
+        object.__setattr__(self, "shadow", self.mode == "shadow")
+        object.__setattr__(self, "is_scoped", any((self.orgs, self.agents, self.tools, self.variant_for)))
 
     @property
     def needs_whole_conversation(self) -> bool:
@@ -121,7 +125,7 @@ class Hook:
 
     def applied_to(self, header: Header) -> "Hook | None":
         """With this org's options, or None if the org or the agent is out of scope. It needs no payload."""
-        hook = self if self.variant_for is None and self.orgs is None else self.of_org(header.org_id)
+        hook = self.of_org(header.org_id) if self.is_scoped else self
         return hook if hook is None or hook.agents is None or header.agent_id in hook.agents else None
 
     def of_org(self, org_id: str) -> "Hook | None":

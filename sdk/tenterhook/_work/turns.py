@@ -32,7 +32,8 @@ class Turns:
         self._waiting: dict[str, list[tuple[float, int, asyncio.Future[None], float, float]]] = {}
         self._next_sweep = math.inf
         self._order = count()
-        self._is_taken = False
+        self._taken_on: asyncio.AbstractEventLoop | None = None
+        """The loop, while a slice is under way. Asking asyncio for it is a system call."""
         self._threads = ThreadPoolExecutor(_THREADS, "tenterhook large values")
         self._on_a_thread: WeakValueDictionary[str, asyncio.Lock] = WeakValueDictionary()
 
@@ -45,15 +46,14 @@ class Turns:
 
         `share` is how much of a slice the call is likely to need, so that small ones can go together.
         """
-        loop = asyncio.get_running_loop()
-        slice_s = _SLICE_S if self._is_taken else _FIRST_SLICE_S
-        if self._is_taken:
+        slice_s = _SLICE_S if self._taken_on else _FIRST_SLICE_S
+        if loop := self._taken_on:
             turn = loop.create_future()
             heappush(self._waiting.setdefault(org_id, []), (rank, next(self._order), turn, share, until))
             self._next_sweep = min(self._next_sweep, until)
             await turn
         else:
-            self._is_taken = True
+            loop = self._taken_on = asyncio.get_running_loop()
             loop.call_soon(self._pass_on, loop, _FREE_ROUNDS)
         self.ends, self.admits_until = (now := monotonic()) + slice_s, now + _SLICE_S
         self.given += 1
@@ -74,7 +74,7 @@ class Turns:
     def _pass_on(self, loop: asyncio.AbstractEventLoop, free_rounds: int) -> None:
         """Once in each round of the loop, while any call is waiting."""
         if not self._waiting:
-            self._is_taken = False
+            self._taken_on = None
             return
         if (now := monotonic()) >= self._next_sweep:
             self._wake_overdue(now)

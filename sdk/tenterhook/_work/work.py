@@ -9,12 +9,13 @@ from functools import partial
 from hashlib import sha256
 from itertools import compress, count
 from operator import is_not
+from threading import get_ident
 from time import monotonic
 from typing import Any, NamedTuple, TypeVar
 
 from msgspec.msgpack import encode
 
-from tenterhook._model.frozen import FrozenList, derived
+from tenterhook._model.frozen import FrozenList, derived, is_recurring
 from tenterhook._work.memory import Memory
 from tenterhook._work.turns import Turns
 
@@ -37,7 +38,7 @@ class Note(NamedTuple):
 
 
 class Work:
-    __slots__ = ("_arrived", "_loop", "ends", "held_size", "memory", "notes", "org_id", "size", "turns")
+    __slots__ = ("_arrived", "_thread", "ends", "held_size", "memory", "notes", "org_id", "size", "turns")
 
     def __init__(self, memory: Memory, turns: Turns, org_id: str, size: int, ends: float = math.inf) -> None:
         """`size` is of the bytes that the call brought, and it must be answered when `time.monotonic` is `ends`."""
@@ -46,7 +47,7 @@ class Work:
         """Those of its conversation, if it goes on from an earlier call."""
         self.held_size = 0
         """The memory of its conversation, which a hook's own copy of the messages is taken to need too."""
-        self._arrived, self._loop = monotonic(), asyncio.get_running_loop()
+        self._arrived, self._thread = monotonic(), get_ident()
         turns.given += 1
 
     @property
@@ -60,7 +61,7 @@ class Work:
     async def give_way(self, ends: float = math.inf) -> None:
         """Waits for this call's next turn. Raises `TimeoutError` if its time is up, or at `ends`."""
         ends = min(ends, self.ends)
-        if asyncio.get_running_loop() is self._loop:
+        if get_ident() == self._thread:  # A plain hook may run a loop of its own, on its thread.
             await self.turns.wait(
                 self.org_id, self._arrived + self.size / _BYTES_PER_S, 0.2 + self.size / _LARGE_BYTES, ends
             )
@@ -118,4 +119,8 @@ def shared_origins(one: Sequence[int], other: Sequence[int]) -> int:
 
 def digest_of(value: Any) -> tuple[bytes, int]:
     """Of a JSON value, with its size as bytes."""
-    return derived(value, digest_of, lambda: (sha256(data := encode(value)).digest(), len(data)))
+    return derived(value, _digest, partial(_digest, value)) if is_recurring(value) else _digest(value)
+
+
+def _digest(value: Any) -> tuple[bytes, int]:
+    return sha256(data := encode(value)).digest(), len(data)
