@@ -36,6 +36,10 @@ _CALLS_IN_A_ROUND = 32
 _GATHER_S = 0.002
 _STOPPING = Status(grpc.StatusCode.UNAVAILABLE, "this front end is stopping: try another")
 
+_Fields = dict[str, Any]
+"""Of a protobuf message."""
+_UNCHANGED: _Fields = {"response": {}}
+
 
 class Streams:
     def __init__(self, front_end: FrontEnd, *, shares_address: bool) -> None:
@@ -76,6 +80,8 @@ class _Stream:
         self._unsent_bytes = 0
         self._has_news, self._has_room = asyncio.Event(), asyncio.Event()
         self._is_closing = False
+        self._unchanged = v1_messages.FireStreamResponse()
+        self._unchanged_answer = self._unchanged.answers.add(**_UNCHANGED)
 
     def close(self) -> None:
         self._is_closing = True
@@ -139,31 +145,25 @@ class _Stream:
                 await self._has_room.wait()
 
     async def _serve_call(self, call: v1_messages.Call, arrived: float) -> None:
-        frame, code = v1_messages.FireStreamResponse(), "CANCELLED"
-        answer, event = frame.answers.add(number=call.number), incoming(call.request.event)
+        number, request, code = call.number, call.request, "CANCELLED"
+        event = incoming(request.event)
         try:
             try:
-                status = _STOPPING if self._is_closing else await self._fire(call, event, arrived, answer)
-                code = status.code.name if status else "OK"
+                ended = _STOPPING if self._is_closing else await self._fire(call, request, event, arrived)
+                code = ended.code.name if isinstance(ended, Status) else "OK"
             except Forgotten:
-                answer.resend, status, code = True, None, "RESEND"
+                ended, code = {"resend": True}, "RESEND"
             except (Exception, asyncio.CancelledError) as error:
-                code = (status := status_for(error)).code.name
-            if status:
-                failure, trailers = answer.failure, dict(status.trailers)
-                failure.code, failure.message = status.code.value[0], status.message
-                failure.details = trailers.get(DETAILS_KEY, b"")
-                if denial := trailers.get(v1.DENIAL_KEY):
-                    failure.denial.MergeFromString(denial)
-            self._calls.pop(call.number, None)
-            self._send(frame.SerializeToString())
+                code = (ended := status_for(error)).code.name
+            self._calls.pop(number, None)
+            self._send(self._frame_of(number, {"failure": _failure(ended)} if isinstance(ended, Status) else ended))
         finally:
             point = event.point if event.point in POINTS else ""
             self._front_end.call_metrics.observe("Fire", point, code, monotonic() - arrived)
 
     async def _fire(
-        self, call: v1_messages.Call, event: Incoming, arrived: float, answer: v1_messages.Answer
-    ) -> Status | None:
+        self, call: v1_messages.Call, request: v1_messages.FireRequest, event: Incoming, arrived: float
+    ) -> Status | _Fields:
         history = None
         if call.HasField("history"):
             given = call.history
@@ -171,14 +171,24 @@ class _Stream:
             if event.encoding != MSGPACK or not 0 < len(history.id) <= _MAX_NAME_BYTES:
                 raise Invalid(f"a history needs a payload in msgpack, and an id of 1 to {_MAX_NAME_BYTES} bytes")
         deadline = answer_by(min(self._deadline, arrived + (call.timeout_ms / 1000 or math.inf)))
-        encode = partial(write_fields, encoding=event.encoding)
+        encode = write_fields if event.encoding == MSGPACK else partial(write_fields, encoding=event.encoding)
         verdict, edit = await self._front_end.fire(self._caller, event, encode, deadline, history)
-        written = write_verdict(verdict, event.encoding, call.request)
+        written = write_verdict(verdict, event.encoding, request)
         if isinstance(written, Status):
             return written
-        (response := answer.response).SetInParent()
-        if written:
-            response.MergeFromString(written)
-        if edit:
-            answer.edit.CopyFrom(v1_messages.Edit(**edit._asdict()))
-        return None
+        if not (written or edit):
+            return _UNCHANGED
+        return {"response": v1_messages.FireResponse.FromString(written), "edit": edit and edit._asdict()}
+
+    def _frame_of(self, number: int, fields: _Fields) -> bytes:
+        if fields is _UNCHANGED:  # As most are. Writing one message again costs a fraction of making another.
+            self._unchanged_answer.number = number
+            return self._unchanged.SerializeToString()
+        return v1_messages.FireStreamResponse(answers=[{"number": number, **fields}]).SerializeToString()
+
+
+def _failure(status: Status) -> _Fields:
+    trailers = dict(status.trailers)
+    denial = v1_messages.Denial.FromString(data) if (data := trailers.get(v1.DENIAL_KEY)) else None
+    details = trailers.get(DETAILS_KEY, b"")
+    return {"code": status.code.value[0], "message": status.message, "details": details, "denial": denial}
