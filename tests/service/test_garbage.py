@@ -18,12 +18,15 @@ class Cycle:
 
 async def main():
     remembered = deque(([] for _ in range(100_000)))
-    task = asyncio.create_task(garbage.collect_rarely(lambda: False))
+    task = asyncio.create_task(garbage.collect_rarely(lambda: False, lambda: 100 * len(remembered)))
     await asyncio.sleep(0)
     full.clear()
     for _ in range(10):
         remembered = deque(([] for _ in range(100_000)))
         await asyncio.sleep(0)
+    print(len(full))
+    remembered.extend([] for _ in range(2 * sys.getallocatedblocks()))  # The memory fills.
+    await asyncio.sleep(0)
     print(len(full))
     leaked = [Cycle() for _ in range(2 * sys.getallocatedblocks())]
     gc.collect(1)
@@ -36,6 +39,6 @@ asyncio.run(main())
 """
 
 
-def test_replacing_what_is_remembered_causes_no_full_collection_and_a_leak_does():
+def test_replacing_or_adding_to_what_is_remembered_causes_no_full_collection_and_a_leak_does():
     done = subprocess.run([sys.executable, "-c", SCRIPT], capture_output=True, text=True)
-    assert done.stdout.split() == ["0", "False", "True"], done.stderr
+    assert done.stdout.split() == ["0", "0", "False", "True"], done.stderr

@@ -119,6 +119,10 @@ class FrontEnd:
         return self._engine.turns.is_busy
 
     @property
+    def remembered_bytes(self) -> int:
+        return self._engine.memory.size
+
+    @property
     def hook_set(self) -> HookSet:
         return self._engine.hook_set
 

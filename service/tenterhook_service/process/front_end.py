@@ -88,7 +88,8 @@ async def _serve_here(
     for part in (reloader.running(front_end), front_end.counter_store.running(), front_end.publisher.running()):
         await stack.enter_async_context(part)
     # A collection during a reload would walk all that a large file becomes.
-    stack.callback(asyncio.create_task(collect_rarely(lambda: reloader.is_reloading)).cancel)
+    collecting = collect_rarely(lambda: reloader.is_reloading, lambda: front_end.remembered_bytes)
+    stack.callback(asyncio.create_task(collecting).cancel)
     await _start_own_worker(settings, connection, stack)
 
     server = GrpcServer(front_end, settings, security.credentials, shares_port=parent is not None)
