@@ -8,6 +8,7 @@ import urllib.error
 import urllib.request
 import uuid
 from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 
 import grpc
 import pytest
@@ -219,9 +220,11 @@ def test_an_operator_outranks_the_caller_and_gets_both_reasons(desk):
 def test_a_caller_may_wait_and_no_hook_runs_meanwhile(desk):
     session = desk.session()
     approval_id = asked(session, wait=0.6).approval_id
+    answered = partial(desk.front_ends[0].metric, "tenterhook_rpc_duration_seconds_count", method="Fire")
+    before = answered()
     with ThreadPoolExecutor() as pool:
         waiting = pool.submit(outcome, session, wait=60)
-        until(lambda: desk.fleet.notes().count({"fired": session.session_id}) == 2)
+        until(lambda: answered() > before)  # A decision that came any sooner would let that very call pass.
         desk.decide(approval_id)
         assert waiting.result() == "passed"
     assert desk.fleet.notes().count({"fired": session.session_id}) == 3
