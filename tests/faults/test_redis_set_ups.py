@@ -34,8 +34,8 @@ async def exercise(fleet):
     try:
         await preflight.prepare(queue.connection)
         seen, failed = recorder(queue.hooks), failing(queue.hooks, attempts=2, backoff=0)
+        await queue.put(3)  # First, since it has under a second, and a worker's TLS handshakes would share this loop.
         queue.work()
-        await queue.put(3)
         await queue.reaches(events=0, dead_letters=3)
         first, *others = (letter["id"] for letter in await queue.letters())
         assert await queue.dead.get(first)
