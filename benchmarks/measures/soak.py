@@ -2,6 +2,8 @@
 
 Each second brings 50 blocking calls and 500 events, every call in a new session and from one of 1,000 orgs, with
 denials, failures and retries among them. Resident memory at the end is set beside that after two minutes. It runs once.
+
+The front end may remember only 8 MiB of conversations, so that this is full by then, and any growth is a leak.
 """
 
 import time
@@ -23,7 +25,8 @@ _CALLS_PER_SECOND, _EVENTS_PER_CALL = 50, 10
 
 def measure(plan: Plan) -> Result:
     calls, recorded = plan.size(600, 1) * _CALLS_PER_SECOND, payloads.recorded_llm_calls()[0]
-    queue, denials = Tenterhook(hooks="soak_hooks"), len(range(1, calls, 20))
+    queue = Tenterhook(hooks="soak_hooks", variables=(("TENTERHOOK_MAX_REMEMBERED_BYTES", str(8 * 2**20)),))
+    denials = len(range(1, calls, 20))
     with fresh_bench() as bench:
         worker, server = queue.worker(bench, 0), queue.front_end(bench)
 
